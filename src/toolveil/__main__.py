@@ -1,0 +1,3 @@
+from toolveil.cli import main
+
+main()

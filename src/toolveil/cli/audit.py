@@ -1,0 +1,62 @@
+"""`toolveil audit`: checking the trail, and keeping its key elsewhere."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolveil.cli.common import PolicyOption
+from toolveil.errors import ConfigError
+from toolveil.policy import load_policy
+from toolveil.store import Store
+from toolveil.store.chain import Head
+from toolveil.store.files import write_private
+from toolveil.store.integrity import check_trail
+
+app = typer.Typer(help="The audit trail.", no_args_is_help=True)
+
+
+@app.command()
+def verify(
+    heads: Annotated[Path | None, typer.Option(help="Heads exported earlier, which show a cut tail.")] = None,
+    export_heads: Annotated[Path | None, typer.Option(help="Write today's heads here, if all is well.")] = None,
+    policy: PolicyOption = None,
+) -> None:
+    """Find edited, removed and reordered records. Exits with 1 if there are any."""
+    earlier = _read_heads(heads) if heads else []
+    with Store(load_policy(policy), must_exist=True) as store:
+        result = check_trail(store.database, earlier)
+    for problem in result.problems:
+        print(problem.encode("unicode_escape").decode())
+    verdict = f"{len(result.problems)} problems" if result.problems else "intact"
+    print(f"{result.records} records in {len(result.heads)} chains: {verdict}")
+    if result.problems:
+        raise typer.Exit(1)
+    if export_heads:
+        write_private(export_heads, json.dumps([head._asdict() for head in result.heads.values()], indent=1).encode())
+
+
+@app.command()
+def move_key(
+    folder: Annotated[Path, typer.Argument(help="Where the private key goes, such as a removable drive.")],
+    policy: PolicyOption = None,
+) -> None:
+    """Move the private audit key off this host. The gateway goes on writing, and cannot read its own trail."""
+    with Store(load_policy(policy)) as store:
+        keys = store.keys
+    if folder.resolve().is_relative_to(keys.folder.resolve()):
+        raise ConfigError(f"{folder} is inside the keys folder; choose a place away from the gateway")
+    if not keys.private_key_files:
+        raise ConfigError(f"no private key is left in {keys.folder}")
+    for file in keys.private_key_files:
+        write_private(folder / file.name, file.read_bytes())
+        file.unlink()
+        print(f"moved to {folder / file.name}; without it, the originals can never be read")
+
+
+def _read_heads(file: Path) -> list[Head]:
+    try:
+        return [Head(head["chain"], head["seq"], head["hash"]) for head in json.loads(file.read_bytes())]
+    except (ValueError, TypeError, KeyError):
+        raise ConfigError(f"{file} is not a file that --export-heads wrote") from None

@@ -1,0 +1,49 @@
+"""`toolveil keys`."""
+
+import sys
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from toolveil.cli.common import PolicyOption, console
+from toolveil.policy import load_policy
+from toolveil.store import Store
+from toolveil.store.api_keys import DEFAULT_ROLES, ApiKeys, Role
+from toolveil.store.tables import show_time
+
+app = typer.Typer(help="Access keys for the service, the console and break-glass.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    account: Annotated[str, typer.Option(help="The account that the key belongs to.")],
+    role: Annotated[list[Role] | None, typer.Option(help="Repeat for several. Default: redact and restore.")] = None,
+    holder: Annotated[str, typer.Option(help="The person who holds it, for the review and audit roles.")] = "",
+    policy: PolicyOption = None,
+) -> None:
+    """Make a key and print it. It cannot be shown again."""
+    with Store(load_policy(policy)) as store:
+        secret, key = ApiKeys(store).create(account, role or DEFAULT_ROLES, holder)
+    print(secret)
+    print(f"key {key.id} for account {account}, with roles: {', '.join(sorted(key.roles))}", file=sys.stderr)
+
+
+@app.command("list")
+def list_keys(policy: PolicyOption = None) -> None:
+    """Show every key's id, account, holder and roles."""
+    table = Table("id", "account", "holder", "roles", "created", "revoked", box=None)
+    table.columns[0].no_wrap = True
+    with Store(load_policy(policy), must_exist=True) as store:
+        for key in ApiKeys(store).all():
+            times = (show_time(at)[:10] if at else "" for at in (key.created_at, key.revoked_at))
+            table.add_row(key.id, key.account, key.holder, " ".join(sorted(key.roles)), *times)
+    console().print(table)
+
+
+@app.command()
+def revoke(key_id: Annotated[str, typer.Argument(metavar="ID")], policy: PolicyOption = None) -> None:
+    """End a key, on every replica."""
+    with Store(load_policy(policy), must_exist=True) as store:
+        ApiKeys(store).revoke(key_id)
+    print(f"revoked {key_id}")

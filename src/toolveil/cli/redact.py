@@ -1,0 +1,69 @@
+"""`toolveil redact`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from toolveil.callfile import Record, read_records
+from toolveil.cli.common import PolicyOption, console, open_lines, printable
+from toolveil.errors import Blocked
+from toolveil.gateway import Gateway
+from toolveil.integrations.calls import read_call
+from toolveil.outcomes import outcome_json
+from toolveil.payload import jsontext
+
+_COLOURS = {"allowed": "green", "observed": "cyan", "held": "yellow", "blocked": "red"}
+
+
+def redact(
+    file: Annotated[
+        Path | None, typer.Argument(help="JSON, a JSON array or JSON Lines. Default: standard input.")
+    ] = None,
+    policy: PolicyOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines to a terminal too.")] = False,
+) -> None:
+    """Redact tool calls. Writes one line a call, and exits with 1 if any was blocked or held."""
+    terminal = console() if sys.stdout.isatty() and not as_json else None
+    all_released = True
+    with open_lines(file, show_progress=not sys.stdout.isatty()) as lines, Gateway(policy) as gateway:
+        for record in read_records(lines):
+            outcome = _outcome(gateway, record)
+            all_released &= "arguments" in outcome
+            if terminal:
+                _show(terminal, outcome)
+            else:
+                sys.stdout.buffer.write(jsontext.dumps(outcome).encode() + b"\n")
+                sys.stdout.buffer.flush()
+    raise typer.Exit(0 if all_released else 1)
+
+
+def _outcome(gateway: Gateway, record: Record) -> dict[str, Any]:
+    problem = record.problem
+    if problem is None:
+        try:
+            return outcome_json(gateway.redact(*read_call(record.value)))
+        except Blocked as blocked:
+            return outcome_json(blocked)
+        except ValueError as error:
+            problem = str(error)
+    refusal = gateway.refuse(f"line {record.line}: {problem}")
+    if not sys.stdout.isatty():
+        print(f"toolveil: {refusal.reason}", file=sys.stderr)
+    return outcome_json(refusal)
+
+
+def _show(terminal: Console, outcome: dict[str, Any]) -> None:
+    status = outcome["status"]
+    if "arguments" in outcome:
+        detail = Text(printable(jsontext.dumps(outcome["arguments"])))
+        placeholders = {finding["placeholder"] for finding in outcome["findings"]} - {None, "0"}
+        detail.highlight_words(placeholders, "bold magenta")
+    else:
+        detail = Text(printable(outcome["reason"]))
+    terminal.print(
+        Text(f"{status:8}", f"bold {_COLOURS[status]}"), Text(printable(outcome["tool_name"]), "bold"), detail
+    )

@@ -1,0 +1,69 @@
+"""A value that is known, or was found once, is found everywhere after."""
+
+from collections.abc import Iterable, Iterator
+
+from toolveil import categories
+from toolveil.detect import Scan, Span
+from toolveil.detect.phrases import Phrases, words_of
+from toolveil.payload import Kind
+
+# Alone, these names are as often a word, a month or a place. They need fresh detection each time.
+_ALSO_WORDS = frozenset(
+    """
+    ada alba amber angel april archer art asia august aurora austin autumn baker banks bar barber basil bay bear bell
+    berlin berry best bill bird bishop black blue bob bond book booth branch brook brooks brown buck bush butler
+    carol carpenter case cash chance chandler charity charlotte chase cherry chester china chip christian chuck church
+    clay cliff cook cooper crane cross crystal daisy dakota dale dallas dawn day dean denver destiny diamond dixon
+    doe don dot drew duke earl east eve faith farmer fern field fields fisher flint flora florence ford forest foster
+    fox frank free frost gale gardner gates gene georgia ginger glen gold golden good grace grant gray green grey guy
+    hall hamilton harmony harper hazel heath heather hill holly honey hope house houston hunt hunter india iris israel
+    ivy jack jackson jade jan jasmine jay jersey jordan joy judge julia june key king kit knight lake lamb lance lane
+    law lee light lily lincoln little london long love low luz madison major mar mark march marina marsh marshall mason
+    max may maya melody mercedes mercy miles miller mills min moon moss new nice noble norm north nova ocean olive
+    orlando page paris park parks pat patience paz pearl penny pepper peter phoenix pierce piper pool pope poppy
+    porter post potter power powers price prince queen rain ram ray read reed regina rice rich river rivers rob robin
+    rock rocky rod roman rosa rose ruby rush rusty sage sandy santiago savannah scout sharp short sierra silver sky
+    small smart smith snow sol son south spring star sterling stone storm street strong sue summer sun sunny swift
+    sydney tanner taylor test trinity turner user van victor victoria violet virginia wade walker wall ward washington
+    waters weeks wells west white will willow winter wise wolf wood woods young
+    """.split()  # noqa: SIM905
+)
+_SHORTEST_NUMBER = 7
+
+
+def is_distinctive(value: str, category: str) -> bool:
+    """Whether seeing this text again is enough to know that it is the same value."""
+    words = words_of(value)
+    joined = "".join(words)
+    if joined.isdigit():
+        return len(joined) >= _SHORTEST_NUMBER
+    if category == categories.PERSON_NAME:
+        return len(joined) >= (3 if joined.isascii() else 2) and (len(words) > 1 or joined not in _ALSO_WORDS)
+    # A password such as "welcome" is a word too.
+    return len(joined) >= 5 and (len(words) > 1 or len(joined) >= 12 or not value.isalpha())
+
+
+class KnownValues:
+    def __init__(self, values: Iterable[tuple[str, str]] = ()) -> None:
+        self._phrases = Phrases()
+        self.learn(values)
+
+    def learn(self, values: Iterable[tuple[str, str]]) -> None:
+        """Take (category, value) pairs."""
+        for category, value in set(values):
+            if is_distinctive(value, category):
+                self._phrases.add(value, category)
+
+    def detect(self, scan: Scan) -> Iterator[Span]:
+        if not self._phrases:
+            return
+        for field in scan.fields:
+            text = scan.remaining(field)
+            for start, end, category in self._phrases.find(text):
+                if field.kind is Kind.STRING or not _is_part_of_identifier(text, start, end):
+                    yield Span(field, start, end, category, "known")
+
+
+def _is_part_of_identifier(text: str, start: int, end: int) -> bool:
+    """One word of a longer key, or some digits of a longer number, is a coincidence that would block the call."""
+    return text[start:end].isalnum() and end - start < len(text) and " " not in text

@@ -1,0 +1,84 @@
+"""What the LLM is shown: the call with earlier finds replaced, in as many pieces as its size needs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolveil.detect import Scan
+from toolveil.payload import Edit, Field, Kind, jsontext
+from toolveil.payload.views import apply_edits
+from toolveil.placeholders import Numbering
+
+_OVERLAP = 200
+_HAS_TEXT = re.compile(r"[^\W_]")
+
+
+@dataclass(repr=False)
+class Piece:
+    arguments: dict[str, Any] = field(default_factory=dict)
+    # The fields that its strings came from.
+    fields: list[Field] = field(default_factory=list)
+
+
+def _shown_texts(scan: Scan) -> dict[Field, str]:
+    numbering = Numbering()
+    edits: defaultdict[Field, list[Edit]] = defaultdict(list)
+    for span in scan.spans:
+        placeholder = numbering.typed(span.text, span.category, scan.placeholders)
+        edits[span.field].append(Edit(span.start, span.end, placeholder))
+    for each in scan.fields:
+        edits[each] += (Edit(start, end, "(base64)") for start, end in each.blobs if not scan.is_taken(each, start))
+    return {each: apply_edits(each.text, edits[each]) for each in scan.fields}
+
+
+def _render(node: Any, texts: dict[Field, str]) -> Any:
+    if isinstance(node, dict):
+        return {texts[key]: _render(value, texts) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_render(item, texts) for item in node]
+    if isinstance(node, Field) and node.kind is Kind.NUMBER:
+        return jsontext.loads(node.text) if texts[node] == node.text else 0
+    return texts[node] if isinstance(node, Field) else node
+
+
+def split(scan: Scan, max_chars: int) -> list[Piece]:
+    """No pieces at all if there is no text left to read."""
+    unread = [
+        each
+        for each in scan.fields
+        if each.kind is Kind.STRING and _HAS_TEXT.search(scan.unread(each)) and not scan.lies_in_claimed_blob(each)
+    ]
+    if not unread:
+        return []
+    texts = _shown_texts(scan)
+    if sum(map(len, texts.values())) <= max_chars:
+        whole = _render(scan.payload.tree, texts)
+        keys = [text for each, text in texts.items() if each.kind is Kind.KEY and text != each.text]
+        if len(keys) == len(set(keys)):  # else two keys would now read alike
+            shown = [each for each in scan.fields if each.kind is Kind.STRING and not each.inside]
+            piece = Piece(whole if isinstance(whole, dict) else {"input": whole}, shown)
+            return [piece, *_flat_pieces([each for each in unread if each.inside], texts, max_chars)]
+    return list(_flat_pieces(unread, texts, max_chars))
+
+
+def _flat_pieces(fields: list[Field], texts: dict[Field, str], max_chars: int) -> Iterator[Piece]:
+    """Strings under their own keys, numbered. A long one comes in overlapping parts."""
+    key_texts = {each.path: text for each, text in texts.items() if each.kind is Kind.KEY}
+    piece, size = Piece(), 0
+    for each in fields:
+        text = texts[each]
+        key = next(
+            (key_texts[each.path[:n]] for n in range(len(each.path), 0, -1) if each.path[:n] in key_texts), "text"
+        )
+        for start in range(0, max(len(text) - _OVERLAP, 1), max_chars - _OVERLAP):
+            part = text[start : start + max_chars]
+            if size + len(part) > max_chars and piece.fields:
+                yield piece
+                piece, size = Piece(), 0
+            piece.arguments[f"{key[:60]} {len(piece.arguments) + 1}"] = part
+            piece.fields.append(each)
+            size += len(part) + len(key[:60]) + 10
+    if piece.fields:
+        yield piece

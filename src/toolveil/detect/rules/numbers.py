@@ -1,0 +1,163 @@
+"""Cards, accounts, phones, ids and birth dates: by their shape and check digit, or by the words before them."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import phonenumbers
+from stdnum import luhn, numdb
+from stdnum.iso7064 import mod_97_10
+
+from toolveil import categories as c
+from toolveil.detect.rules.context import kind_before
+from toolveil.detect.rules.national_ids import NATIONAL_IDS, passes
+from toolveil.detect.rules.shapes import DATE, Match, count_digits, labelled_value
+from toolveil.detect.rules.vocabulary import HARMLESS, PIN
+
+_NOT_DIGIT = re.compile(r"\D")
+_ISSUER = re.compile(
+    r"4\d{15}(?:\d{3})?|(?:5[0-8]|2[2-7]|35|6\d)\d{14}|62\d{15,17}|3[47]\d{13}|3[0689]\d{12}"
+)  # fmt: skip
+# Where people write a number with a leading zero and no country code.
+_TRUNK_REGIONS = ("GB", "DE", "FR", "NL", "IT", "TR", "JP", "AU", "IN", "CN", "BE", "CH", "SA", "EG", "ZA", "KR")
+
+
+def _is_card(text: str) -> bool:
+    digits = _NOT_DIGIT.sub("", text)
+    return bool(_ISSUER.fullmatch(digits) and luhn.is_valid(digits))
+
+
+def _iban_length(text: str) -> int:
+    """How much of `text` is an IBAN: a word in capitals may follow one."""
+    structure = numdb.get("iban").info(text[:2].upper())[0][1].get("bban", "")
+    length = 4 + sum(map(int, re.findall(r"\d+", structure)))
+    places = [place for place, character in enumerate(text) if character.isalnum()][:length]
+    iban = "".join(text[place] for place in places).upper()
+    return places[-1] + 1 if len(iban) == length > 4 and mod_97_10.is_valid(iban[4:] + iban[:4]) else 0
+
+
+def _is_phone(text: str, regions: tuple[str, ...]) -> bool:
+    try:
+        return any(phonenumbers.is_valid_number(phonenumbers.parse(text, region)) for region in regions)
+    except phonenumbers.NumberParseException:
+        return False
+
+
+def _international_length(text: str) -> int:
+    """How much of `text` is a phone number: another number may follow after a space."""
+    possible = 0
+    for end in (len(text), *(place for place in range(len(text) - 1, 7, -1) if text[place] == " ")):
+        try:
+            number = phonenumbers.parse(re.sub(r"^00|[()]", lambda m: "+" * (m[0] == "00"), text[:end]))
+        except phonenumbers.NumberParseException:
+            continue
+        if phonenumbers.is_valid_number(number):
+            return end
+        if text[0] != "0" and phonenumbers.is_possible_number(number):
+            possible = possible or end
+    return possible
+
+
+class Shape(NamedTuple):
+    category: str
+    pattern: str
+    # True or False, or the length of the part that passes.
+    check: Callable[[str], int] | None = None
+    # Whether it stands even after a word such as "order".
+    certain: bool = False
+
+
+_SHAPES = (
+    Shape(c.BANK_ACCOUNT, r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?:[ -]?[A-Za-z\d]{1,4})?", _iban_length, True),
+    Shape(c.CREDIT_CARD, r"\d{4}(?:[ .-]\d{4}){3}[ -]\d{3}", _is_card),
+    Shape(c.CREDIT_CARD, r"\d{4}(?:[ .-]{1,3}\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{14,19}", _is_card),
+    Shape(c.PHONE, r"(?:\(?\+|00)[1-9](?:[ ./-]{0,3}[()]?[ -]?\d){7,16}", _international_length, True),
+    *(Shape(c.GOVERNMENT_ID, row.shape, partial(passes, row.check)) for row in NATIONAL_IDS if row.shape),
+    Shape(c.SSN, r"\d{3}-\d\d-\d{4}"),
+    Shape(c.PHONE, r"(?:1[ .-]?)?(?:\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d(?:-\d{3}-|\.\d{3}\.))\d{4}(?: ?x\d{1,5})?"),
+    Shape(c.PHONE, r"\([1-9]\d\) ?9? ?\d{4}[ -]\d{4}|8 ?\(\d{3}\) ?\d{3}[ -]\d\d[ -]\d\d"),
+    Shape(c.PHONE, r"\(?0[1-9]\d{0,3}\)?(?:[ ./-]\d{2,8}){1,4}", lambda text: _is_national_phone(text)),
+)
+
+
+def _is_national_phone(text: str) -> bool:
+    is_zip_or_date = re.fullmatch(r"\d{5}-\d{3,4}", text) or DATE.match(text)
+    return 10 <= count_digits(text) <= 12 and not is_zip_or_date and _is_phone(text, _TRUNK_REGIONS)
+
+
+# A value is not a piece of a longer code, such as a UUID, a decimal or `PO-1234`.
+_STARTS = r"(?<![A-Za-z\d])(?<![A-Za-z\d]-)(?<!\d[._/])"
+_ENDS = r"(?![A-Za-z\d]|[.-]\d|-[A-Fa-f\d]{4})"
+_COMPILED = [(shape, re.compile(f"{_STARTS}(?:{shape.pattern}){_ENDS}")) for shape in _SHAPES]
+# The stretches of a text that have enough digits to be worth every shape's search.
+_DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
+_MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
+_MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
+
+
+def shaped_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
+    for region in _DIGITS.finditer(text):
+        if region.end() - region.start() < 4:
+            continue
+        for shape, pattern in _COMPILED:
+            for match in pattern.finditer(text, max(region.start() - 6, 0), region.end() + 8):
+                length = shape.check(match[0]) if shape.check else True
+                start = match.start()
+                end = match.end() if length is True else start + length
+                if length and (shape.certain or not _is_explained_away(text, start, end, shape, key_kind)):
+                    yield start, end, shape.category
+
+
+def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: str | None) -> bool:
+    if key_kind == HARMLESS and end - start == len(text):
+        return True
+    # Groups of four from the middle of a tracking number. Cards are exempt: two may stand side by side.
+    in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 6, 0), start)
+    if shape.category == c.GOVERNMENT_ID and " " in text[start:end] and in_longer_run:
+        return True
+    return kind_before(text, start, most_words=0)[0] == HARMLESS
+
+
+_CODE = re.compile(
+    r"(?<![A-Za-z\d$€£])(?<!\d[.,:])(?:[+(]{1,2}|[A-Z]{1,4}[ -](?=\d)|(?:[A-Z]{1,5}-){1,2})?"
+    r"[A-Za-z]{0,8}\d[A-Za-z\d]{0,30}+"
+    r"(?:(?:[./-]|\) ?| \(?(?=\d))[A-Za-z]{0,4}\d[A-Za-z\d]{0,30}+|-[A-Z]{1,2}\b){0,9}+(?![A-Za-z\d]|[,:]\d\d)"
+)
+_LEADING_WORD = re.compile(r"[A-Z]{1,4} ")
+# How many words may stand between a label and its number, and the fewest digits that the number has.
+_LABELLED = {
+    c.PHONE: (3, 7),
+    c.SSN: (3, 9),
+    c.GOVERNMENT_ID: (2, 5),
+    c.MEDICAL_ID: (2, 5),
+    c.CREDIT_CARD: (3, 13),
+    c.BANK_ACCOUNT: (2, 6),
+    PIN: (1, 3),
+}
+
+
+def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
+    for match in _CODE.finditer(text):
+        start, end = match.span()
+        digits = count_digits(match[0])
+        if digits < 3 or DATE.match(match[0]):
+            continue
+        if (word := _LEADING_WORD.match(match[0])) and (
+            kind_before(text, start + word.end(), 0)[0] or kind_before(text, start)[0] != c.GOVERNMENT_ID
+        ):
+            start += word.end()  # in "MRN 4471920" the capitals are the label; in "passport AB 123456" they are not
+        kind, distance = kind_before(text, start)
+        if kind not in _LABELLED or distance > _LABELLED[kind][0] or digits < _LABELLED[kind][1]:
+            continue
+        if kind == PIN and not text[start:end].isdigit():
+            continue
+        if found := labelled_value(kind, text, start, end):
+            yield found
+
+
+def birth_dates(text: str, key_kind: str | None) -> Iterator[Match]:
+    for region in _DIGITS.finditer(text):
+        for match in DATE.finditer(text, max(region.start() - 26, 0), region.end() + 2):
+            if kind_before(text, match.start(), most_words=2)[0] == c.DATE_OF_BIRTH:
+                yield *match.span(), c.DATE_OF_BIRTH

@@ -1,0 +1,63 @@
+"""The detectors that a policy asks for, and the order in which they read a call."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from toolveil.detect import Detector, Scan
+from toolveil.detect.known import KnownValues
+from toolveil.detect.rules import Rules
+from toolveil.errors import ConfigError
+from toolveil.payload import Field
+from toolveil.policy import Policy
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from toolveil.detect.llm import LLMStage
+
+
+class Stages:
+    def __init__(
+        self, policy: Policy, extra: Sequence[Detector], llm_transport: "httpx2.AsyncBaseTransport | None"
+    ) -> None:
+        self.rules = Rules(policy.custom)
+        self._models: list[Detector] = [*extra]
+        self.llm: LLMStage | None = None
+        versions = ["rules"]
+        if policy.llm:
+            from toolveil.detect import llm
+
+            self.llm = llm.LLMStage(policy.llm, policy.all_categories, llm_transport)
+            versions.append(self.llm.version)
+        elif not policy.rules_only:
+            raise ConfigError("rules alone cannot find names: configure [llm], or set rules_only = true")
+        self.versions = " ".join(versions)
+
+    def find_locally(self, scan: Scan, seen: KnownValues) -> None:
+        """Rules, then what the session knows, then the tagger."""
+        scan.add(self.rules.detect(scan))
+        scan.add(seen.detect(scan))
+        for model in self._models:
+            scan.add(model.detect(scan))
+        self._follow_up(scan, 0)
+
+    def find_with_llm(self, scan: Scan) -> bool:
+        """Whether the LLM found anything new."""
+        known_spans = len(scan.spans)
+        if self.llm and not scan.tool.skip_llm:
+            scan.add(self.llm.detect(scan))
+            self._follow_up(scan, known_spans)
+        return len(scan.spans) > known_spans
+
+    def close(self) -> None:
+        if self.llm:
+            self.llm.close()
+
+    def _follow_up(self, scan: Scan, first_new: int) -> None:
+        """Find the new values wherever else they stand, then whatever the rules see once those are gone."""
+        new = scan.spans[first_new:]
+        if new:
+            new += scan.add(KnownValues((span.category, span.text) for span in new).detect(scan))
+        for _ in range(3):  # past that, step 7 blocks the call
+            fields: dict[Field, None] = dict.fromkeys(span.field for span in new)
+            new = scan.add(self.rules.detect(scan, fields)) if fields else []

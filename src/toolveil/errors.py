@@ -1,0 +1,67 @@
+"""What toolveil raises. No message here ever holds a value from a call."""
+
+import traceback
+from enum import StrEnum
+from pathlib import PurePath
+
+from toolveil.call import Finding
+
+
+class ToolveilError(Exception):
+    """Base of every toolveil error."""
+
+
+class ConfigError(ToolveilError):
+    """The policy, the keys, the store or the model cannot be used as set up."""
+
+
+class StoreError(ToolveilError):
+    """The database could not be read or written."""
+
+
+class Cause(StrEnum):
+    """Why a call was blocked."""
+
+    POLICY = "policy"
+    SHAPE = "shape"
+    UNREADABLE = "unreadable"
+    REVIEW = "review"
+    LLM_REPLY = "llm_reply"
+    LLM_UNAVAILABLE = "llm_unavailable"
+    VERIFY = "verify"
+    STORE = "store"
+    INTERNAL = "internal"
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether something broke, as opposed to the gateway doing what it was asked to."""
+        return self not in (Cause.POLICY, Cause.SHAPE, Cause.REVIEW)
+
+
+class Blocked(ToolveilError):
+    """The call must not be dispatched. The message is safe to log and to show to the agent."""
+
+    def __init__(self, reason: str, cause: Cause = Cause.POLICY) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.cause = cause
+        self.tool_name = ""
+        self.call_id = ""
+        self.findings: tuple[Finding, ...] = ()
+
+    @property
+    def for_agent(self) -> str:
+        """The text to return to the model in place of the tool's result."""
+        return f"toolveil blocked this call, and the tool did not run: {self.reason}"
+
+
+def as_blocked(error: Exception) -> Blocked:
+    """The block that a failure leads to, cut loose from tracebacks and causes, which can hold the payload."""
+    if isinstance(error, Blocked):
+        error.__context__ = error.__cause__ = None
+        return error.with_traceback(None)
+    if isinstance(error, StoreError):
+        return Blocked(str(error), Cause.STORE)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{PurePath(place.filename).name}:{place.lineno}"
+    return Blocked(f"internal error ({type(error).__name__} at {where})", Cause.INTERNAL)

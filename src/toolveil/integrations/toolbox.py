@@ -1,0 +1,88 @@
+"""Runs a model's tool calls on the user's functions, through the gateway. Vendors differ only in the envelopes."""
+
+import asyncio
+import inspect
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from toolveil.errors import Blocked
+from toolveil.gateway import Gateway
+from toolveil.integrations.calls import ToolCall
+from toolveil.session import Session
+
+Functions = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
+
+
+class Outcome(NamedTuple):
+    text: str
+    is_error: bool
+
+
+class _Unusable(Exception):
+    """The model's call does not fit any function; it is told so."""
+
+
+def as_dict(item: Any) -> Any:
+    """An SDK object as the JSON that it came from."""
+    return item.model_dump(exclude_none=False, warnings=False) if isinstance(item, BaseModel) else item
+
+
+class Toolbox:
+    def __init__(self, guard: Gateway | Session, functions: Functions, schemas: Mapping[str, Any]) -> None:
+        self._session = guard.conversation() if isinstance(guard, Gateway) else guard
+        self._functions = functions if isinstance(functions, Mapping) else {f.__name__: f for f in functions}
+        self._schemas = schemas
+
+    def run(self, call: ToolCall, *, free_text: bool = False) -> Outcome:
+        """An exception from the function itself is not caught: its text is not ours to show to a model."""
+
+        def dispatch(arguments: Any) -> Any:
+            function = self._bound(call.name, arguments, free_text)
+            if inspect.iscoroutinefunction(function):
+                raise TypeError(f"{call.name} is async; use the async variant of this call")
+            return function()
+
+        try:
+            return _success(
+                self._session.call(call.name, call.arguments, dispatch, schema=self._schemas.get(call.name))
+            )
+        except (Blocked, _Unusable) as error:
+            return _failure(error)
+
+    async def arun(self, call: ToolCall, *, free_text: bool = False) -> Outcome:
+        async def dispatch(arguments: Any) -> Any:
+            function = self._bound(call.name, arguments, free_text)
+            result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
+            return await result if inspect.isawaitable(result) else result
+
+        try:
+            schema = self._schemas.get(call.name)
+            return _success(await self._session.acall(call.name, call.arguments, dispatch, schema=schema))
+        except (Blocked, _Unusable) as error:
+            return _failure(error)
+
+    def _bound(self, name: str, arguments: Any, free_text: bool) -> Callable[[], Any]:
+        if name not in self._functions:
+            raise _Unusable(f"there is no such tool; the tools are {', '.join(self._functions)}")
+        function = self._functions[name]
+        if free_text:
+            return partial(function, arguments)
+        try:
+            keywords = json.loads(arguments or "{}", strict=False) if isinstance(arguments, str) else arguments
+            inspect.signature(function).bind(**keywords)
+        except (ValueError, TypeError):
+            raise _Unusable(f"the arguments must be a JSON object that fits the parameters of {name}") from None
+        return partial(function, **keywords)
+
+
+def _success(result: Any) -> Outcome:
+    return Outcome(result if isinstance(result, str) else to_json(result, fallback=str).decode(), False)
+
+
+def _failure(error: Exception) -> Outcome:
+    return Outcome(error.for_agent if isinstance(error, Blocked) else f"Error: {error}", True)

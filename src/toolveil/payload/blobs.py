@@ -1,0 +1,105 @@
+"""Base64 inside text: opened when it holds text, reported when it holds a file."""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolveil.payload.views import Edit, Spellings, View, apply_edits
+
+_ALPHABET = "[A-Za-z0-9+/_-]"
+_CANDIDATE = re.compile(
+    rf"(?<!{_ALPHABET})(?:"
+    r"eyJ[\w-]++\.eyJ[\w-]++\.[\w-]*+"  # a JWT is a secret as a whole, so it is skipped
+    rf"|(?P<blob>(?:{_ALPHABET}{{60,76}}+\r?\n)++(?:{_ALPHABET}++={{0,2}}+(?![^\r\n\"'<]))?"
+    rf"|{_ALPHABET}{{12,}}+={{0,2}}|{_ALPHABET}{{6,11}}+==?(?![\w\"'])))"
+)
+_SEGMENT = re.compile(r"[A-Za-z0-9+]{16,}={0,2}")
+_FROM_URLSAFE = str.maketrans("-_", "+/", "\r\n=")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f\x7f-\x9f]")
+_SIGNATURES = {
+    "a PDF": rb"%PDF-\d",
+    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}",
+    "an archive": rb"PK\x03\x04|PK\x05\x06|\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd"
+    rb"|.{257}ustar[\x00 ]",
+    "an office document": rb"\xd0\xcf\x11\xe0",
+    "a database": rb"SQLite format 3\x00|PAR1\x15",
+    "a media file": rb"RIFF....(?:WAVE|AVI )|ID3[\x02-\x04]|OggS\x00|fLaC|\x00...ftyp|\x1a\x45\xdf\xa3|.{128}DICM\x02",
+}
+_KINDS = list(_SIGNATURES)
+_SIGNATURE = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES.values()), re.DOTALL)
+
+
+def file_kind(head: bytes) -> str | None:
+    match = _SIGNATURE.match(head)
+    return _KINDS[match.lastindex - 1] if match and match.lastindex else None
+
+
+class Attachment(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+class Base64Text(View):
+    __slots__ = ("_blob", "_codec", "end", "start")
+
+    def __init__(self, text: str, codec: str, parent: View, start: int, end: int) -> None:
+        super().__init__(text, parent)
+        self.start, self.end, self._codec, self._blob = start, end, codec, parent.text[start:end]
+
+    def lift(self, edits: list[Edit], spellings: Spellings) -> list[Edit]:
+        text, blob = apply_edits(self.text, edits), self._blob
+        spellings.setdefault(("base64", self.text), blob)
+        encode = base64.urlsafe_b64encode if "-" in blob or "_" in blob else base64.b64encode
+        encoded = encode(text.encode(self._codec, "replace")).decode()
+        if "\n" in blob:
+            width = len(blob.splitlines()[0])
+            lines = (encoded[start : start + width] for start in range(0, len(encoded), width))
+            encoded = ("\r\n" if "\r" in blob else "\n").join(lines)
+        elif len(blob) % 4:
+            encoded = encoded.rstrip("=")
+        return [Edit(self.start, self.end, spellings.get(("base64", text), encoded))]
+
+
+def _as_text(data: bytes) -> tuple[str, str] | None:
+    """Base64 names no character set. Random bytes, such as a key or a hash, fit none of these."""
+    ascii_share = len(data.decode("ascii", "ignore")) / len(data)
+    for codec in ("utf-8", "utf-16-le", "latin-1"):
+        if codec == "utf-16-le" and data[1::2].count(0) < len(data) * 0.4:
+            continue
+        if codec == "latin-1" and (ascii_share < 0.85 or len(data) < 24):
+            continue
+        try:
+            text = data.decode(codec)
+        except UnicodeDecodeError:
+            continue
+        if not _CONTROL.search(text):
+            return text, codec
+    return None
+
+
+def _open(view: View, start: int, end: int) -> Base64Text | Attachment | None:
+    blob = view.text[start:end].rstrip()
+    try:
+        data = binascii.a2b_base64(blob.translate(_FROM_URLSAFE) + "==")
+    except binascii.Error:
+        return None
+    if kind := file_kind(data):
+        return Attachment(start, start + len(blob), kind)
+    decoded = _as_text(data)
+    return Base64Text(*decoded, view, start, start + len(blob)) if decoded else None
+
+
+def find_blobs(view: View) -> Iterator[Base64Text | Attachment]:
+    for match in _CANDIDATE.finditer(view.text):
+        if not match["blob"] or match["blob"].islower():
+            continue
+        if blob := _open(view, *match.span()):
+            yield blob
+            continue
+        # One step of a URL's path, or one line among several, can be base64 by itself.
+        for segment in _SEGMENT.finditer(view.text, *match.span()):
+            if segment.span() != match.span() and (blob := _open(view, *segment.span())):
+                yield blob

@@ -1,0 +1,83 @@
+"""A field is one readable piece of a call's arguments: a string, a number or a key."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from toolveil.payload.views import View
+
+Path = tuple[str | int, ...]
+
+
+class Kind(Enum):
+    STRING = auto()
+    NUMBER = auto()
+    KEY = auto()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Field:
+    text: str
+    kind: Kind
+    # From the arguments down, on through JSON inside strings. A key's path ends in the key itself.
+    path: Path
+    # What names the value: its key, its column, or the "name" beside a "value".
+    label: str
+    view: View
+    # For text that came out of base64: the field around it and the blob's place there.
+    inside: "tuple[Field, int, int] | None" = None
+    # Stretches of `text` that are base64: read as fields of their own, or attachments.
+    blobs: tuple[tuple[int, int], ...] = ()
+
+
+def show_path(path: Path, hidden: Mapping[Path, str]) -> str:
+    """`customer.emails[0]`, with the keys at the `hidden` paths replaced."""
+    steps = (
+        f"[{step}]" if isinstance(step, int) else "." + hidden.get(path[: depth + 1], step)
+        for depth, step in enumerate(path)
+    )
+    return "".join(steps).removeprefix(".")
+
+
+_NAMING_KEYS = (
+    "name",
+    "key",
+    "field",
+    "field_name",
+    "fieldName",
+    "label",
+    "attribute",
+    "property",
+    "propertyName",
+    "column",
+    "header",
+    "type",
+    "system",
+    "kind",
+    "title",
+    "question",
+    "selector",
+    "element",
+    "id",
+)
+_VALUE_KEYS = frozenset({"value", "values", "val", "text", "answer", "number", "valuestring", "stringvalue", "data"})
+
+
+def member_label(members: Mapping[Any, Any], key: str, outer_label: str) -> str:
+    """What names `members[key]`. In `{"name": "ssn", "value": ...}` that is "ssn", not "value"."""
+    if key.lower() not in _VALUE_KEYS:
+        return key
+    for naming_key in _NAMING_KEYS:
+        name = members.get(naming_key) or members.get(naming_key.capitalize())
+        if isinstance(name, str) and len(name) <= 80:
+            return f"{outer_label[-80:]} {name}" if naming_key in ("type", "system", "kind") else name
+    return f"{outer_label[-80:]} {key}"
+
+
+def column_labels(rows: list[Any] | tuple[Any, ...], label: str) -> list[str] | None:
+    """The header of a table that is given as a list of rows."""
+    header = rows[0] if len(rows) > 1 else None
+    if isinstance(header, list) and all(isinstance(cell, str) and len(cell) <= 80 for cell in header):
+        return [cell if cell.replace("_", "").replace(" ", "").isalpha() else label for cell in header]
+    return None

@@ -1,0 +1,62 @@
+"""JSON that survives a round trip: numbers keep their spelling, and repeated keys are refused."""
+
+import json
+from typing import Any
+
+from toolveil.errors import Blocked, Cause
+
+
+class SpelledNumber(float):
+    """A number that Python would write back differently, such as `1.10`."""
+
+    __slots__ = ("spelling",)
+    spelling: str
+
+
+def _spelled(spelling: str) -> SpelledNumber:
+    number = SpelledNumber(spelling)
+    number.spelling = spelling
+    return number
+
+
+def _integer(spelling: str) -> int | float:
+    # int() drops the sign of -0 and refuses thousands of digits.
+    return _spelled(spelling) if spelling == "-0" or len(spelling) > 600 else int(spelling)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise Blocked("a JSON object has a duplicate key, so readers would disagree on its value", Cause.UNREADABLE)
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_spelled, parse_int=_integer, strict=False)
+
+
+def loads(text: str) -> Any:
+    """Parse JSON. Raises `ValueError` if it is not JSON, and `Blocked` if it cannot be read safely."""
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise Blocked("the JSON is nested too deeply", Cause.UNREADABLE) from None
+
+
+def number_text(number: float) -> str:
+    return number.spelling if isinstance(number, SpelledNumber) else json.dumps(number)
+
+
+def quote(text: str) -> str:
+    """A JSON string that can be written as UTF-8, lone surrogates included."""
+    return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def dumps(value: Any) -> str:
+    """Write what `loads` read, on one line."""
+    if isinstance(value, str):
+        return quote(value)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{quote(str(key))}: {dumps(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(dumps, value)) + "]"
+    return value.spelling if isinstance(value, SpelledNumber) else json.dumps(value)

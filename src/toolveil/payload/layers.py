@@ -1,0 +1,144 @@
+"""The character-level layers: JSON strings, escape sequences and look-alike characters."""
+
+import html
+import json
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from html.entities import html5
+from urllib.parse import quote, unquote
+
+from toolveil.payload import jsontext
+from toolveil.payload.views import Edit, Spellings, Unescaped, View, apply_edits
+
+_UNICODE_ESCAPE = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
+_JSON_ESCAPE = re.compile(_UNICODE_ESCAPE + r"|\\.")
+
+_TAIL = r"(?:%[89abAB][0-9a-fA-F])"
+# A lone escape after an apostrophe is SQL's LIKE '%4155...', and decoding it would eat two digits.
+_PERCENT = (
+    r"%(?:(?<!'%)|(?=..%[0-9a-fA-F]{2}))"
+    rf"(?:[0-7][0-9a-fA-F]|[cdCD][0-9a-fA-F]{_TAIL}|[eE][0-9a-fA-F]{_TAIL}{{2}}|[fF][0-4]{_TAIL}{{3}})"
+)
+_ENTITY = r"&#\d{1,7};?|&#[xX][0-9a-fA-F]{1,6};?|&[A-Za-z][A-Za-z0-9]{1,31};"
+_ESCAPES = re.compile(f"{_PERCENT}|{_ENTITY}|{_UNICODE_ESCAPE}")
+_ESCAPES_IN_CODE = re.compile(_ESCAPES.pattern + r'|\\[\\"nrt]')
+_WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|\\[A-Z]")
+_MAY_BE_ENCODED = re.compile(r"[%&\\<]|://|mailto:|\?\w+=")
+_URL_PIECE = re.compile(r"[^\s\"'<>`]+")
+_URL_SIGN = re.compile(rf"://|^mailto:|\?\w+=|{_PERCENT}")
+_MARKUP = re.compile(rf"</[A-Za-z][\w:.-]*>|<br ?/?>|{_ENTITY}")
+
+
+def _unescape(sequence: str) -> str:
+    if sequence[0] == "%":
+        return unquote(sequence)
+    if sequence[0] == "&":
+        return html.unescape(sequence) if sequence[1] == "#" or sequence[1:] in html5 else sequence
+    return str(json.loads(f'"{sequence}"'))
+
+
+class JsonString(Unescaped):
+    """The inside of a string literal in JSON text."""
+
+    __slots__ = ()
+
+    def __init__(self, parent: View, start: int, end: int) -> None:
+        super().__init__(parent, start + 1, end - 1, _JSON_ESCAPE, _unescape)
+
+    def encoding_at(self, source_position: int) -> tuple[str, Callable[[str], str]]:
+        return "json", lambda text: jsontext.quote(text)[1:-1]
+
+
+class JsonNumber(View):
+    """A number literal in JSON text. It is only ever replaced whole."""
+
+    __slots__ = ("_start",)
+
+    def __init__(self, parent: View, start: int, end: int) -> None:
+        super().__init__(parent.text[start:end], parent)
+        self._start = start
+
+    def lift(self, edits: list[Edit], spellings: Spellings) -> list[Edit]:
+        return [Edit(self._start, self._start + len(self.text), apply_edits(self.text, edits))]
+
+
+class Escapes(Unescaped):
+    """Text with percent-encoding, HTML entities and backslash escapes undone."""
+
+    def __init__(self, parent: View) -> None:
+        text = parent.text
+        in_code = "\\" in text and not _WINDOWS_PATH.search(text)
+        super().__init__(parent, 0, len(text), _ESCAPES_IN_CODE if in_code else _ESCAPES, _unescape)
+
+    @cached_property
+    def _url_bounds(self) -> list[int]:
+        pieces = _URL_PIECE.finditer(self.source)
+        return [bound for piece in pieces if _URL_SIGN.search(piece[0]) for bound in piece.span()]
+
+    @cached_property
+    def _is_markup(self) -> bool:
+        return bool(_MARKUP.search(self.source))
+
+    def encoding_at(self, source_position: int) -> tuple[str, Callable[[str], str]]:
+        # In text that was encoded twice, escaping once is valid at both depths.
+        if isinstance(self.parent, Escapes):
+            return "inner", str
+        if bisect_right(self._url_bounds, source_position) % 2:
+            return "url", lambda text: quote(text, safe="", errors="surrogatepass")
+        return ("html", html.escape) if self._is_markup else ("text", str)
+
+
+_LOOK_ALIKES = re.compile(
+    r"[\x00\xa0\xad\u034f\u061c\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59\u180e"
+    r"\u2000-\u2013\u202a-\u202f\u205f-\u206f\u2212\u2460-\u2468\u24b6-\u24ea\u3000\ud800-\udfff\ufe00-\ufe0e"
+    r"\ufe50-\ufe6b\ufeff\uff01-\uff5e\U0001d400-\U0001d7ff\U000e0001-\U000e007f]"
+)
+
+
+@lru_cache(maxsize=4096)
+def _plain_form(character: str) -> str:
+    kind = unicodedata.category(character)
+    if "\U000e0020" <= character <= "\U000e007e":  # invisible copies of ASCII
+        return chr(ord(character) - 0xE0000)
+    if kind in ("Cc", "Cf", "Mn"):
+        return ""
+    if kind == "Nd":
+        return str(unicodedata.digit(character))
+    if kind == "Pd" or character == "\u2212":
+        return "-"
+    return "\ufffd" if kind == "Cs" else unicodedata.normalize("NFKC", character)
+
+
+class Folded(Unescaped):
+    """Text without invisible characters, and with full-width letters and foreign digits as ASCII.
+
+    This is how detectors read it. It is no encoding, so a value stays as it was typed.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, parent: View) -> None:
+        super().__init__(parent, 0, len(parent.text), _LOOK_ALIKES, _plain_form)
+
+    def lift(self, edits: list[Edit], spellings: Spellings) -> list[Edit]:
+        return [Edit(*self.source_range(edit.start, edit.end), edit.text) for edit in edits]
+
+    def original(self, start: int, end: int) -> str:
+        return self.source[slice(*self.source_range(start, end))]
+
+
+def readable(view: View, max_depth: int) -> View:
+    """Undo escapes until none are left or `max_depth` is passed, then fold look-alikes."""
+    if _MAY_BE_ENCODED.search(view.text):
+        view = Escapes(view)
+        while view.depth <= max_depth and _ESCAPES.search(view.text) and (inner := Escapes(view)).text != view.text:
+            view = inner
+    return Folded(view) if _LOOK_ALIKES.search(view.text) else view
+
+
+def fold(text: str) -> str:
+    """A value as detectors would read it."""
+    return _LOOK_ALIKES.sub(lambda match: _plain_form(match[0]), text)

@@ -1,0 +1,80 @@
+"""The policy as a whole."""
+
+import hashlib
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, StringConstraints, model_validator
+
+from toolveil.categories import BUILT_IN
+from toolveil.policy.settings import AlertSettings, CustomCategory, LLMSettings, StoreSettings, TaggerSettings
+from toolveil.policy.tools import Exemptions, Names, Section, Style, ToolPolicy, combine
+
+
+class Policy(Section):
+    """What to redact, what each tool may have, and where the gateway keeps and sends things."""
+
+    slug: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")] = "default"
+    categories: Names | None = None
+    custom: dict[Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Z0-9_]{0,39}$")], CustomCategory] = Field(
+        default_factory=dict
+    )
+    style: Style | None = None
+    exempt: Exemptions = Exemptions()
+    rules_only: bool = False
+    observe: bool = False
+    review: bool = False
+    review_wait: NonNegativeFloat = 0
+    review_ttl: PositiveFloat = 86400
+    tools: dict[str, ToolPolicy] = Field(default_factory=dict)
+    tagger: TaggerSettings = TaggerSettings()
+    llm: LLMSettings | None = None
+    store: StoreSettings = StoreSettings()
+    alerts: AlertSettings = AlertSettings()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        known = self.all_categories
+        selectors = [selector for tool in self.tools.values() for selector in tool.selectors]
+        named = {*(self.categories or ()), *self.store.never_store}
+        named.update(name for tool in self.tools.values() for name in tool.categories or ())
+        named.update(name for selector in selectors for name in selector.categories if name != "*")
+        if unknown := sorted(named - known.keys()):
+            raise ValueError(f"unknown category {unknown[0]}; the categories are {', '.join(known)}")
+        if mistaken := [selector.path for selector in selectors if selector.path in known and not selector.categories]:
+            raise ValueError(f'"{mistaken[0]}" would be read as a path; write {{categories = ["{mistaken[0]}"]}}')
+        if self.rules_only and self.llm:
+            raise ValueError("rules_only is set, and so is an LLM; remove one of them")
+        if not (self.rules_only or self.tagger.enabled or self.llm):
+            raise ValueError("with the tagger off and no LLM nothing finds names; if you mean that, set rules_only")
+        for name, custom in self.custom.items():
+            if not (self.llm or custom.pattern or custom.words):
+                raise ValueError(f"custom category {name} has only a description, which takes an LLM to find")
+        return self
+
+    @property
+    def all_categories(self) -> dict[str, str]:
+        """Each category's name and description."""
+        described = {
+            name: custom.description or BUILT_IN.get(name, name.replace("_", " ").lower())
+            for name, custom in self.custom.items()
+        }
+        return BUILT_IN | described
+
+    def digest(self) -> str:
+        """Identifies the decisions that this policy makes; where records and alerts go is no part of it."""
+        text = self.model_dump_json(exclude={"store": True, "alerts": True, "llm": {"api_key", "base_url"}})
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def for_tool(self, tool_name: str) -> ToolPolicy:
+        """Every entry whose glob matches, laid over the policy's defaults, the most specific last."""
+        defaults = ToolPolicy(
+            categories=tuple(self.all_categories) if self.categories is None else (*self.categories, *self.custom),
+            style=self.style,
+            exempt=self.exempt,
+            observe=self.observe,
+            review=self.review,
+        )
+        globs = [glob for glob in self.tools if glob == tool_name or fnmatchcase(tool_name, glob)]
+        globs.sort(key=lambda glob: (glob == tool_name, len(glob.replace("*", ""))))
+        return combine([defaults, *(self.tools[glob] for glob in globs)])

@@ -1,0 +1,81 @@
+"""The sections of a policy that say where things run and are kept."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+
+from toolveil.policy.tools import Names, Pattern, Section
+
+
+def _checked_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an address that starts with http:// or https://")
+    return url
+
+
+def _checked_secret_url(url: SecretStr) -> SecretStr:
+    _checked_url(url.get_secret_value())
+    return url
+
+
+class CustomCategory(Section):
+    pattern: Pattern | None = None
+    words: Names = ()
+    description: str | None = None
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not (self.pattern or self.words or self.description):
+            raise ValueError("give a pattern, words, or a description for the LLM")
+        return self
+
+
+class TaggerSettings(Section):
+    enabled: bool = True
+    model: Path | None = None
+    # Unset: the value that the model was calibrated with.
+    threshold: float | None = Field(default=None, gt=0, lt=1)
+    screen: bool = True
+
+
+class LLMSettings(Section):
+    base_url: Annotated[str, AfterValidator(_checked_url)]
+    model: str
+    api_key: SecretStr | None = None
+    timeout: PositiveFloat = 0.5
+    reply: Literal["payload", "values"] = "payload"
+    json_mode: Literal["json_schema", "json_object"] = "json_schema"
+    prompts: Path | None = None
+    max_chars: int = Field(default=4000, ge=500)
+    concurrency: PositiveInt = 8
+
+
+class StoreSettings(Section):
+    home: Path | None = None
+    keys: Path | None = None
+    database_url: SecretStr | None = None
+    # Unset: true with SQLite, whose own file lies on this disk, and false with a database server.
+    persistent_buffer: bool | None = None
+    never_store: Names = ()
+    retention_days: PositiveFloat | None = None
+
+
+class Webhook(Section):
+    url: Annotated[SecretStr, AfterValidator(_checked_secret_url)]
+    format: Literal["json", "slack", "pagerduty"] = "json"
+    routing_key: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _can_be_routed(self) -> Self:
+        if self.format == "pagerduty" and not self.routing_key:
+            raise ValueError("PagerDuty needs a routing_key")
+        return self
+
+
+class AlertSettings(Section):
+    webhooks: tuple[Webhook, ...] = ()
+    group_seconds: PositiveFloat = 60
+    on_review: bool = False

@@ -1,0 +1,140 @@
+"""What a policy says about one tool."""
+
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import re2
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from toolveil.payload import Path
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Style(StrEnum):
+    TYPED = "typed"
+    TOKEN = "token"
+    HASHED = "hashed"
+    MASKED = "masked"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Style | None":
+        return cls.__members__.get(str(value).upper())
+
+
+def compile_pattern(pattern: str) -> Any:
+    """Users' patterns run on RE2, which takes linear time whatever they wrote."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(f"not an RE2 pattern: {error.args[0].decode(errors='replace')}") from None
+
+
+def _checked_pattern(pattern: str) -> str:
+    compile_pattern(pattern)
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_checked_pattern)]
+# One item may be written without the brackets.
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Exemptions(Section):
+    terms: Names = ()
+    patterns: tuple[Pattern, ...] = ()
+    email_domains: Names = ()
+
+
+class Selector(Section):
+    """Picks values by where they are, by what they are, or by both."""
+
+    path: str | None = None
+    categories: Names = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not self.path and not self.categories:
+            raise ValueError("give a path, categories, or both")
+        if self.path and re.search(r"\[\d+\]", self.path):
+            raise ValueError("a path covers every item of a list: leave the index out")
+        return self
+
+    @cached_property
+    def _path_pattern(self) -> re.Pattern[str]:
+        path = re.sub(r"\[\*?\]", "", self.path or "**").removeprefix("$.").removeprefix(".")
+        pattern = re.escape(path).replace(r"\*\*", ".*").replace(r"\*", "[^.]*")
+        return re.compile(pattern + r"(?:\.|\Z)", re.DOTALL)
+
+    def covers_path(self, path: Path) -> bool:
+        return bool(self._path_pattern.match(".".join(step for step in path if isinstance(step, str))))
+
+    def covers(self, path: Path, category: str) -> bool:
+        any_category = not self.categories or "*" in self.categories
+        return (any_category or category in self.categories) and self.covers_path(path)
+
+
+class Allowance(Selector):
+    known_only: bool = False
+
+
+class ToolPolicy(Section):
+    """Settings that are `None` come from the top of the policy."""
+
+    categories: Names | None = None
+    style: Style | None = None
+    exempt: Exemptions = Exemptions()
+    allow: tuple[Allowance, ...] = ()
+    block: tuple[Selector, ...] = ()
+    reshape: tuple[Selector, ...] = ()
+    attachments: tuple[Selector, ...] = ()
+    skip_llm: bool = False
+    bypass: bool = False
+    observe: bool | None = None
+    review: bool | None = None
+    inside: bool = False
+    restore: tuple[Selector, ...] = ()
+
+    @model_validator(mode="after")
+    def _restores_narrowly(self) -> Self:
+        if self.restore and not self.inside:
+            raise ValueError("restore hands real values to the tool, so it needs inside = true")
+        if any(not entry.path or not entry.categories for entry in self.restore):
+            raise ValueError("each restore entry needs both a path and categories")
+        return self
+
+    def for_results(self) -> "ToolPolicy":
+        """What an inside tool returns is redacted whole. A model reads it, so its shape may change."""
+        kept = {
+            name: getattr(self, name)
+            for name in ("categories", "style", "exempt", "attachments", "skip_llm", "observe")
+        }
+        return ToolPolicy(**kept, reshape=(Selector(path="**"),))
+
+    @property
+    def selectors(self) -> tuple[Selector, ...]:
+        return (*self.allow, *self.block, *self.reshape, *self.attachments, *self.restore)
+
+
+def combine(entries: Iterable[ToolPolicy]) -> ToolPolicy:
+    """Selectors and exemptions add up; for any other setting the last entry that gives it wins."""
+    merged = ToolPolicy()
+    for entry in entries:
+        update = {name: getattr(entry, name) for name in entry.model_fields_set if getattr(entry, name) is not None}
+        for name in ("allow", "block", "reshape", "attachments", "restore"):
+            update[name] = getattr(merged, name) + getattr(entry, name)
+        update["exempt"] = Exemptions(**{name: items + getattr(entry.exempt, name) for name, items in merged.exempt})
+        merged = merged.model_copy(update=update)
+    return merged

@@ -1,0 +1,87 @@
+"""Turns what happened to a call into audit entries and alerts that hold no personal data in clear."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+from toolveil import categories
+from toolveil.alerts import Alert
+from toolveil.call import Finding, Request
+from toolveil.detect.rules import Rules
+from toolveil.errors import Blocked, Cause, StoreError
+from toolveil.payload.layers import fold
+from toolveil.placeholders import token_category
+from toolveil.policy import Policy
+from toolveil.store import Store
+from toolveil.store.chain import Entry, Original
+
+_LONGEST_NAME = 256
+
+
+class Recorder:
+    def __init__(self, store: Store, policy: Policy, account: str, rules: Rules, models: str) -> None:
+        self._store = store
+        self._account = account
+        self._rules = rules
+        self._never_store = {categories.SECRET, *policy.store.never_store}
+        self._detail = {"policy": policy.slug, "policy_hash": policy.digest(), "models": models}
+        self.shown = lru_cache(maxsize=1024)(self._shown)
+
+    def _shown(self, name: str) -> str:
+        """A tool's name or a caller's id as it may be recorded: hashed, if it looks like personal data."""
+        is_plain = len(name) <= _LONGEST_NAME and name.isprintable() and not self._rules.find(fold(name))
+        return name if is_plain else self._store.keys.hashed(name)
+
+    def call_entry(
+        self,
+        request: Request,
+        session_id: str,
+        outcome: str,
+        findings: Sequence[Finding] = (),
+        originals: Sequence[str] = (),
+        problem: Blocked | None = None,
+    ) -> Entry:
+        """`originals` goes with `findings`, and is left out where nothing left the boundary."""
+        sealed: dict[str, Original] = {}
+        values: list[tuple[Finding, Original | None]] = []
+        unkept = {value for f, value in zip(findings, originals, strict=False) if f.category in self._never_store}
+        keys = self._store.keys
+        for index, finding in enumerate(findings):
+            value = originals[index] if originals else None
+            if value is not None and value not in unkept and value not in sealed:
+                tag = keys.tag(value, finding.category)
+                sealed[value] = Original(keys.audit_key_id, tag, keys.seal(value, request.call_id))
+            values.append((finding, None if value is None else sealed.get(value)))
+        return Entry(
+            kind="result" if request.is_result else "call",
+            outcome=outcome,
+            account=self._account,
+            tool=self.shown(request.tool_name),
+            call_id=request.call_id,
+            session_id=session_id and self.shown(session_id),
+            trace_id=request.trace_id and self.shown(request.trace_id),
+            detail=self._detail | {"cause": problem.cause, "reason": problem.reason} if problem else self._detail,
+            values=values,
+        )
+
+    def restore_entry(self, tool_name: str, session_id: str, tokens: Collection[str], *, consumed: bool) -> Entry:
+        return Entry(
+            kind="restore",
+            outcome="restored" if tokens else "unresolved",
+            account=self._account,
+            tool=self.shown(tool_name),
+            session_id=self.shown(session_id),
+            detail=self._detail | {"consumed": consumed},
+            values=[(Finding(token_category(token), "", token, "", "restored"), None) for token in sorted(tokens)],
+        )
+
+    def blocked(self, request: Request, session_id: str, problem: Blocked) -> None:
+        problem.tool_name, problem.call_id = self.shown(request.tool_name), request.call_id
+        if problem.cause is not Cause.STORE:
+            with suppress(StoreError):  # the call is blocked either way, and the alert still goes out
+                self._store.audit.append(self.call_entry(request, session_id, "blocked", problem.findings, (), problem))
+        self.alert("call_blocked", request, problem)
+
+    def alert(self, event: str, request: Request, problem: Blocked) -> None:
+        alert = Alert(event, problem.cause, problem.reason, self.shown(request.tool_name), request.call_id)
+        self._store.alerts.send(alert, notify=problem.cause.is_fault)

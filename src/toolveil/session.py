@@ -1,0 +1,202 @@
+"""One conversation: what it knows, the placeholders that it gave out, and turning them back."""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from toolveil.call import Finding, Request, SanitizedCall
+from toolveil.detect.known import KnownValues
+from toolveil.detect.phrases import comparable
+from toolveil.errors import Blocked, StoreError
+from toolveil.payload import Field, Spellings
+from toolveil.payload.objects import from_plain, to_plain
+from toolveil.placeholders import Placeholders, token_category
+from toolveil.policy import Style
+from toolveil.store.chain import Entry
+from toolveil.tokens import MemoryTokens, StreamRestorer, TokenPlaces, Tokens
+
+if TYPE_CHECKING:
+    from toolveil.gateway import Gateway
+
+Known = Mapping[str, Iterable[str] | str]
+
+# The sessions whose `with` block this task or thread is in, innermost last.
+_entered: ContextVar[tuple["Session", ...]] = ContextVar("toolveil_sessions", default=())
+
+
+def current_session(gateway: "Gateway") -> "Session | None":
+    return next((session for session in reversed(_entered.get()) if session.gateway is gateway), None)
+
+
+class Restored(NamedTuple):
+    value: Any
+    occurrences: int
+
+    def __repr__(self) -> str:
+        return f"Restored(occurrences={self.occurrences})"
+
+
+class Session:
+    """Made by `Gateway.session`. Safe to use from several threads."""
+
+    def __init__(
+        self,
+        gateway: "Gateway",
+        known: Known | None = None,
+        vault_id: str | None = None,
+        ttl: float = 0,
+        *,
+        remembers: bool = True,
+    ) -> None:
+        self.gateway = gateway
+        # A lone call runs in a session that does not remember, and has no id.
+        self.remembers = remembers
+        self.id = vault_id if vault_id is not None else secrets.token_hex(16) if remembers else ""
+        store = gateway.store
+        self._tokens: Tokens = (
+            MemoryTokens(store.audit.append)
+            if vault_id is None
+            else store.vaults.open(gateway.account, gateway.policy.slug, vault_id, ttl)
+        )
+        self._has_vault = vault_id is not None
+        self._recalled: set[str] = set()
+        self._sent: defaultdict[str, set[str]] = defaultdict(set)
+        self.placeholders = Placeholders(
+            Style.TOKEN if remembers else Style.TYPED, self._tokens.issue, store.keys.hashed
+        )
+        self.spellings: Spellings = {}
+        self.seen = KnownValues()
+        self.declared: set[tuple[str, str]] = set()
+        if known:
+            self.know(known)
+
+    def __enter__(self) -> Self:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        entered = _entered.get()
+        _entered.set(entered[:-1] if entered[-1:] == (self,) else tuple(s for s in entered if s is not self))
+
+    def know(self, known: Known) -> None:
+        """Name this conversation's own values, by category. Only these count for a policy's `known_only`."""
+        if known.keys() - self.gateway.policy.all_categories.keys():
+            raise ValueError(f"unknown category; the categories are {', '.join(self.gateway.policy.all_categories)}")
+        pairs = [
+            (category, str(value))
+            for category, values in known.items()
+            for value in ([values] if isinstance(values, str) else values)
+            if value
+        ]
+        self.seen.learn(pairs)
+        self.declared.update((category, comparable(value, category)) for category, value in pairs)
+
+    def redact(
+        self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None, trace_id: str = ""
+    ) -> SanitizedCall:
+        """As `Gateway.redact`, with this conversation's values and tokens."""
+        return self.gateway.run(Request(tool_name, arguments, schema, trace_id), self)
+
+    async def aredact(
+        self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None, trace_id: str = ""
+    ) -> SanitizedCall:
+        return await asyncio.to_thread(self.redact, tool_name, arguments, schema=schema, trace_id=trace_id)
+
+    def call(
+        self, tool_name: str, arguments: Any, dispatch: Callable[[Any], Any], *, schema: Mapping[str, Any] | None = None
+    ) -> Any:
+        """The whole round trip: `prepare` the arguments, run `dispatch` on them, and `receive` its result."""
+        return self.receive(tool_name, dispatch(self.prepare(tool_name, arguments, schema=schema)))
+
+    async def acall(
+        self,
+        tool_name: str,
+        arguments: Any,
+        dispatch: Callable[[Any], Awaitable[Any]],
+        *,
+        schema: Mapping[str, Any] | None = None,
+    ) -> Any:
+        prepared = await asyncio.to_thread(self.prepare, tool_name, arguments, schema=schema)
+        return await self.areceive(tool_name, await dispatch(prepared))
+
+    def prepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
+        """Redacted arguments, which may hold pydantic models, dataclasses, dates and the like, and keep their types."""
+        return self.gateway.run(Request(tool_name, arguments, schema, has_objects=True), self).arguments
+
+    def receive(self, tool_name: str, result: Any) -> Any:
+        """A tool's result as the agent should see it.
+
+        An outside tool gets only those tokens restored that the gateway wrote into its own calls.
+        The result of a tool that the policy marks `inside` is redacted, which can raise `Blocked`.
+        """
+        if self.gateway.judge(tool_name).tool.inside:
+            return self.gateway.run(Request(tool_name, result, has_objects=True, is_result=True), self).arguments
+        if not (sent := self._sent.get(tool_name)):
+            return result
+        try:
+            plain = to_plain(result)
+            return from_plain(result, plain, self.fill(plain, lambda _, token: token in sent, tool_name).value)
+        except (Blocked, StoreError):  # the tool has run, and a result with its tokens left in is safe
+            return result
+
+    async def areceive(self, tool_name: str, result: Any) -> Any:
+        if self._sent.get(tool_name) or self.gateway.judge(tool_name).tool.inside:
+            return await asyncio.to_thread(self.receive, tool_name, result)
+        return result
+
+    def restore(self, value: Any, *, once: bool = False) -> Any:
+        """Text or any JSON value, with this session's tokens turned back. With `once` they are then forgotten."""
+        return self.fill(value, once=once).value
+
+    def restore_stream(self, chunks: Iterable[str], *, once: bool = False, in_json: bool = False) -> Iterator[str]:
+        """As `restore`, for text in chunks that may split a token anywhere. `in_json` escapes values for JSON."""
+        stream = StreamRestorer(partial(self._look_up, once=once), in_json=in_json)
+        yield from filter(None, map(stream.feed, chunks))
+        yield from filter(None, [stream.finish()])
+
+    async def arestore_stream(
+        self, chunks: AsyncIterable[str], *, once: bool = False, in_json: bool = False
+    ) -> AsyncIterator[str]:
+        stream = StreamRestorer(partial(self._look_up, once=once), in_json=in_json)
+        async for chunk in chunks:
+            # Only a "]" can complete a token and so reach the store.
+            if text := await asyncio.to_thread(stream.feed, chunk) if "]" in chunk else stream.feed(chunk):
+                yield text
+        if text := stream.finish():
+            yield text
+
+    def fill(
+        self,
+        value: Any,
+        wanted: Callable[[Field, str], bool] = lambda field, token: True,
+        tool_name: str = "",
+        *,
+        once: bool = False,
+    ) -> Restored:
+        """`restore` for the tokens that `wanted` picks, with a count."""
+        places = TokenPlaces(value, wanted)
+        if not places.tokens:
+            return Restored(value, 0)
+        with self._tokens.redeem(places.tokens, once, partial(self._restore_entry, tool_name, once)) as values:
+            return Restored(*places.fill(values, self.spellings))
+
+    def recall(self) -> None:
+        """Learn what other processes have put into this session's vault."""
+        if self._has_vault:
+            new = {token: value for token, value in self._tokens.contents().items() if token not in self._recalled}
+            self.seen.learn((token_category(token), value) for token, value in new.items())
+            self._recalled.update(new)
+
+    def note_sent(self, tool_name: str, findings: Iterable[Finding]) -> None:
+        self._sent[tool_name].update(finding.placeholder for finding in findings if finding.placeholder)
+
+    def _look_up(self, tokens: set[str], once: bool) -> dict[str, str]:
+        with self._tokens.redeem(tokens, once, partial(self._restore_entry, "", once)) as values:
+            return values
+
+    def _restore_entry(self, tool_name: str, once: bool, tokens: Collection[str]) -> Entry:
+        return self.gateway.recorder.restore_entry(tool_name, self.id, tokens, consumed=once)

@@ -1,0 +1,95 @@
+"""The tables as they are today. `migrations/` holds how they got there. Times are microseconds since 1970, UTC."""
+
+import time
+from datetime import UTC, datetime
+
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def show_time(at: int) -> str:
+    return datetime.fromtimestamp(at // 1_000_000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _text(name: str) -> Column[str]:
+    return Column(name, Text, nullable=False)
+
+
+def _place_in_chain() -> list[Column[str] | Column[int]]:
+    return [Column("chain", Text, primary_key=True), Column("seq", BigInteger, primary_key=True, autoincrement=False)]
+
+
+store_facts = Table("store_facts", metadata, Column("name", Text, primary_key=True), _text("value"))
+
+audit_records = Table(
+    "audit_records",
+    metadata,
+    *_place_in_chain(),
+    Column("at", BigInteger, nullable=False, index=True),
+    _text("kind"),
+    _text("account"),
+    _text("tool"),
+    _text("outcome"),
+    Column("call_id", Text, nullable=False, index=True),
+    _text("session_id"),
+    _text("trace_id"),
+    _text("detail"),
+    _text("hash"),
+)
+
+audit_values = Table(
+    "audit_values",
+    metadata,
+    *_place_in_chain(),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    _text("category"),
+    _text("path"),
+    _text("placeholder"),
+    _text("detector"),
+    _text("action"),
+    # A hash of the row in audit_originals, or empty if none was kept. The chain covers this, not the row itself.
+    _text("seal"),
+)
+
+audit_originals = Table(
+    "audit_originals",
+    metadata,
+    *_place_in_chain(),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    _text("key_id"),
+    Column("tag", Text, nullable=False, index=True),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
+vaults = Table(
+    "vaults",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+)
+
+vault_entries = Table(
+    "vault_entries",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("token", Text, primary_key=True),
+    Column("tag", Text, nullable=False, unique=True),
+    Column("encrypted", LargeBinary, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("hash", Text, nullable=False, unique=True),
+    _text("account"),
+    _text("holder"),
+    _text("roles"),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revoked_at", BigInteger),
+)

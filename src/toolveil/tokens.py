@@ -1,0 +1,108 @@
+"""Where a session keeps its tokens, and how tokens in a payload become values again."""
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
+
+from toolveil.payload import Edit, Field, Payload, Spellings, jsontext
+from toolveil.placeholders import TOKEN, Values, new_token
+from toolveil.store.chain import Entry
+
+Describe = Callable[[Collection[str]], Entry]
+
+
+class Tokens(Protocol):
+    """`MemoryTokens`, or a `Vault`."""
+
+    def contents(self) -> dict[str, str]: ...
+
+    def issue(self, values: Values, present: Container[str]) -> dict[str, str]: ...
+
+    def redeem(
+        self, tokens: Collection[str], consume: bool, entry: Describe
+    ) -> AbstractContextManager[dict[str, str]]: ...
+
+
+class MemoryTokens:
+    def __init__(self, record: Callable[[Entry], None]) -> None:
+        self._record = record
+        self._tokens: dict[str, str] = {}
+        self._values: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def contents(self) -> dict[str, str]:
+        return dict(self._values)
+
+    def issue(self, values: Values, present: Container[str]) -> dict[str, str]:
+        with self._lock:
+            for value, category in values.items():
+                if value not in self._tokens:
+                    token = self._tokens[value] = new_token(category, self._values, present)
+                    self._values[token] = value
+            return {value: self._tokens[value] for value in values}
+
+    @contextmanager
+    def redeem(self, tokens: Collection[str], consume: bool, entry: Describe) -> Iterator[dict[str, str]]:
+        with self._lock:
+            values = {token: self._values[token] for token in tokens if token in self._values}
+            yield values
+            if values:
+                self._record(entry(values))
+            for token in values if consume else ():
+                del self._tokens[self._values.pop(token)]
+
+
+class TokenPlaces:
+    """The tokens in a payload, at any depth of encoding."""
+
+    def __init__(self, value: Any, wanted: Callable[[Field, str], bool]) -> None:
+        self._payload = Payload(value)
+        self._places = [
+            (field, match)
+            for field in self._payload.fields
+            if "[" in field.text
+            for match in TOKEN.finditer(field.text)
+            if wanted(field, match[0])
+        ]
+        self.tokens = {match[0] for _, match in self._places}
+
+    def fill(self, values: Mapping[str, str], spellings: Spellings) -> tuple[Any, int]:
+        """The payload with the values put back, each escaped for its layer, and how many places were filled."""
+        edits: defaultdict[Field, list[Edit]] = defaultdict(list)
+        for field, match in self._places:
+            if match[0] in values:
+                edits[field].append(Edit(*match.span(), values[match[0]]))
+        return self._payload.splice(edits, spellings), sum(map(len, edits.values()))
+
+
+_UNFINISHED_TOKEN = re.compile(r"\[[A-Z0-9_]{0,49}\Z")
+
+
+class StreamRestorer:
+    """Restores text that arrives in chunks, holding back only what could be the start of a token."""
+
+    def __init__(self, look_up: Callable[[set[str]], dict[str, str]], *, in_json: bool) -> None:
+        self._look_up = look_up
+        self._in_json = in_json
+        self._held = ""
+        # A token is looked up once, so that one which is consumed is still restored when it repeats.
+        self._resolved: dict[str, str] = {}
+
+    def feed(self, chunk: str) -> str:
+        text = self._held + chunk
+        unfinished = _UNFINISHED_TOKEN.search(text, max(len(text) - 50, 0))
+        cut = unfinished.start() if unfinished else len(text)
+        text, self._held = text[:cut], text[cut:]
+        if new := {match[0] for match in TOKEN.finditer(text)} - self._resolved.keys():
+            values = self._look_up(new)
+            for token in new:
+                value = values.get(token, token)
+                self._resolved[token] = jsontext.quote(value)[1:-1] if self._in_json else value
+        return TOKEN.sub(lambda match: self._resolved[match[0]], text)
+
+    def finish(self) -> str:
+        held, self._held = self._held, ""
+        return held

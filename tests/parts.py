@@ -1,0 +1,19 @@
+"""Real parts that some tests need: PostgreSQL, Chromium, the frameworks, a local LLM."""
+
+import importlib.util
+import os
+
+import pytest
+
+
+def need(is_there, what):
+    """On a user's machine a missing part skips the test, and says so. Under `.ci/run` it fails."""
+    if is_there:
+        return
+    if os.environ.get("REQUIRE_ALL_PARTS"):
+        pytest.fail(f"{what} is missing", pytrace=False)
+    pytest.skip(f"{what} is missing", allow_module_level=True)
+
+
+def need_module(name):
+    need(importlib.util.find_spec(name), f"the package {name}")
