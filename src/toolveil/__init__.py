@@ -1,7 +1,7 @@
 """Strips personal data from an AI agent's tool calls before they leave the trust boundary."""
 
 from toolveil.call import Finding, SanitizedCall
-from toolveil.errors import Blocked, Cause, ConfigError, StoreError, ToolveilError
+from toolveil.errors import Blocked, Cause, ConfigError, Held, StoreError, ToolveilError
 from toolveil.gateway import Gateway
 from toolveil.policy import Policy, Style, load_policy
 from toolveil.session import Session
@@ -12,6 +12,7 @@ __all__ = [
     "ConfigError",
     "Finding",
     "Gateway",
+    "Held",
     "Policy",
     "SanitizedCall",
     "Session",

@@ -55,6 +55,21 @@ class Blocked(ToolveilError):
         return f"toolveil blocked this call, and the tool did not run: {self.reason}"
 
 
+class Held(Blocked):
+    """The call waits for a reviewer and must not be dispatched yet. `Gateway.collect(id)` gives it once approved."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__("the call waits for a person to review it", Cause.REVIEW)
+        self.id = self.call_id = id
+
+    @property
+    def for_agent(self) -> str:
+        return (
+            f"toolveil is holding this call for a person to review (id {self.id}), and the tool did not run. "
+            "Do not send it again; tell the user that it needs approval."
+        )
+
+
 def as_blocked(error: Exception) -> Blocked:
     """The block that a failure leads to, cut loose from tracebacks and causes, which can hold the payload."""
     if isinstance(error, Blocked):
