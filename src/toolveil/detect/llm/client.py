@@ -10,34 +10,53 @@ import openai
 from toolveil.detect.llm.replies import InvalidReply
 from toolveil.policy import LLMSettings
 
-_OWN_HEADERS = ("host", "content-type", "content-length", "accept")
+_ADVICE = {
+    400: '; if it takes no JSON Schema, set llm.json_mode = "json_object"',
+    401: "; check llm.api_key",
+    403: "; check llm.api_key",
+    404: "; check llm.model, and that llm.base_url ends as the server wants, usually in /v1",
+}
 
 
 class Unavailable(Exception):
     """No reply came. Its text is ours alone: a server's error can echo the request."""
 
 
+class _Plain(httpx2.AsyncBaseTransport):
+    """Lets through the address and the body on the way out, and the status and the body on the way back.
+
+    The client adds OPENAI_* keys and headers that are meant for the agent's own model. It also logs a reply's
+    reason phrase and request id, in which a server can echo the call.
+    """
+
+    def __init__(self, settings: LLMSettings, transport: httpx2.AsyncBaseTransport) -> None:
+        self._transport = transport
+        self._headers = {"content-type": "application/json", "accept": "application/json"}
+        if settings.api_key:
+            self._headers["authorization"] = f"Bearer {settings.api_key.get_secret_value().strip()}"
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        plain = httpx2.Request("POST", request.url, headers=self._headers, content=await request.aread())
+        response = await self._transport.handle_async_request(plain)
+        try:
+            return httpx2.Response(response.status_code, content=await response.aread())
+        finally:
+            await response.aclose()
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
 class Client:
     def __init__(self, settings: LLMSettings, transport: httpx2.AsyncBaseTransport | None) -> None:
         self._settings = settings
-        self._http = httpx2.AsyncClient(
-            transport=transport or httpx2.AsyncHTTPTransport(),
-            trust_env=False,
-            follow_redirects=False,
-            event_hooks={"request": [self._set_headers]},
-        )
+        # The stage has its own limit. One here would make requests queue on their deadline.
+        transport = transport or httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None))
+        self._http = httpx2.AsyncClient(transport=_Plain(settings, transport), trust_env=False, follow_redirects=False)
         client = openai.AsyncOpenAI(
             base_url=settings.base_url, api_key="unset", max_retries=0, timeout=None, http_client=self._http
         )
         self._completions: Any = client.chat.completions.with_raw_response
-
-    async def _set_headers(self, request: httpx2.Request) -> None:
-        """The client picks up OPENAI_* keys and headers that are meant for the agent's own model."""
-        request.headers = httpx2.Headers(
-            {name: request.headers[name] for name in _OWN_HEADERS if name in request.headers}
-        )
-        if self._settings.api_key:
-            request.headers["authorization"] = f"Bearer {self._settings.api_key.get_secret_value()}"
 
     async def complete(self, messages: list[dict[str, str]], schema: dict[str, Any]) -> str:
         settings = self._settings
@@ -55,7 +74,8 @@ class Client:
                 f"no reply within {settings.timeout:g} s; raise llm.timeout (TOOLVEIL_LLM__TIMEOUT) for a slower model"
             ) from None
         except openai.APIStatusError as error:
-            raise Unavailable(f"the server answered HTTP {error.status_code}") from None
+            status = error.status_code
+            raise Unavailable(f"the server answered HTTP {status}{_ADVICE.get(status, '')}") from None
         except (openai.OpenAIError, httpx2.HTTPError):
             raise Unavailable("the server at llm.base_url could not be reached") from None
         return _content(response.content)
