@@ -1,0 +1,220 @@
+"""Labelled calls, and the files that hold them."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from toolveil import payload
+from toolveil.bundled import bundled_folder
+from toolveil.callfile import read_records
+from toolveil.categories import BUILT_IN
+from toolveil.detect.phrases import splits_a_word
+from toolveil.errors import Blocked, ToolveilError
+from toolveil.evaluation.reading import opened
+from toolveil.payload import jsontext
+
+_MAX_PROBLEMS = 20
+
+
+class DatasetError(ToolveilError):
+    """A dataset, a baseline or a recording cannot be used."""
+
+
+class Place(NamedTuple):
+    """A string or number in the arguments, or the key that `path` ends in."""
+
+    path: payload.Path
+    in_key: bool = False
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Label:
+    place: Place
+    start: int
+    end: int
+    category: str = ""
+    # For a value given by its text: where it lies in the `opened` reading, which tells it from the rest of a blob.
+    inner: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str
+    tool_name: str
+    arguments: Any = field(repr=False)
+    pii: tuple[Label, ...] = ()
+    either: tuple[Label, ...] = ()
+    slice: str = ""
+    lang: str = ""
+    is_bundled: bool = False
+
+
+class _WrittenLabel(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    path: list[Any] | None = None
+    start: int | None = None
+    end: int | None = None
+    text: Annotated[str, Field(min_length=1)] | None = None
+    category: str = ""
+    in_key: bool = False
+
+
+class _WrittenCase(BaseModel):
+    id: str | int = ""
+    tool_name: str
+    arguments: Any
+    # Required, so that unlabelled traffic is not scored as clean.
+    pii: list[_WrittenLabel]
+    either: list[_WrittenLabel] = Field(default_factory=list)
+    slice: str = ""
+    lang: str = ""
+
+
+def leaves(value: Any, path: payload.Path = ()) -> Iterator[tuple[Place, str]]:
+    """The text of each key, string and number, in the order of the document."""
+    payload.check_depth(len(path))
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield Place((*path, key), in_key=True), key
+            yield from leaves(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from leaves(item, (*path, index))
+    elif value is not None and not isinstance(value, bool):
+        yield Place(path), value if isinstance(value, str) else jsontext.number_text(value)
+
+
+def _occurrences(wanted: str, place: Place, text: str, category: str) -> Iterator[tuple[bool, Label]]:
+    """Each with whether it stands as whole words. A value may be spelled as it is sent, or as it reads."""
+    reading = opened(text)
+    found = [(match, match.span()) for match in re.finditer(re.escape(wanted), reading.text)]
+    for match, inner in found or [(match, None) for match in re.finditer(re.escape(wanted), text)]:
+        is_whole = not any(splits_a_word(match.string, edge) for edge in match.span())
+        yield is_whole, Label(place, *(reading.source(*inner) if inner else match.span()), category, inner)
+
+
+def _resolve(written: _WrittenLabel, texts: dict[Place, str]) -> list[Label]:
+    """Raises `ValueError` with a cause that quotes nothing."""
+    start, end = written.start, written.end
+    if written.path is not None:
+        place = Place(tuple(written.path), written.in_key)
+        if any(type(step) not in (str, int) for step in place.path) or place not in texts:
+            raise ValueError(f"path does not lead to {'a key' if written.in_key else 'a string or a number'}")
+        texts = {place: texts[place]}
+    if start is not None or end is not None or written.text is None:
+        if written.path is None or start is None or end is None:
+            raise ValueError("give text, or else path, start and end")
+        if not 0 <= start < end <= len(texts[place]):
+            raise ValueError(f"start and end must mark a stretch of the {len(texts[place])} characters at path")
+        if written.text is None:
+            return [Label(place, start, end, written.category)]
+    found = [item for at, text in texts.items() for item in _occurrences(written.text, at, text, written.category)]
+    if start is not None and end is not None:
+        found = [(is_whole, label) for is_whole, label in found if start <= label.start and label.end <= end]
+    if not found:
+        raise ValueError(f"text does not occur {'in the arguments' if written.path is None else 'at that place'}")
+    return [label for is_whole, label in found if is_whole] or [label for _, label in found]
+
+
+def _without_repeats(labels: list[Label]) -> tuple[Label, ...]:
+    """ "Mira" given beside "Mira Holt" is no second value where it is part of the first."""
+    kept: list[Label] = []
+    for label in sorted(labels, key=lambda label: (repr(label.place), label.inner or (), -label.end)):
+        last = kept[-1] if kept and kept[-1].place == label.place else None
+        if last and last.inner and label.inner and last.inner[0] == label.inner[0]:
+            kept[-1] = label if label.inner[1] > last.inner[1] else last
+        elif not (last and last.inner and label.inner and label.inner[1] <= last.inner[1]):
+            kept.append(label)
+    wanted = set(kept)
+    return tuple(label for label in dict.fromkeys(labels) if label in wanted)
+
+
+def parse_case(
+    value: Any, default_id: str = "", categories: Iterable[str] = BUILT_IN, *, is_bundled: bool = False
+) -> Case:
+    """Raises `ValueError` with a cause that quotes nothing."""
+    if not isinstance(value, dict):
+        raise ValueError("a case is a JSON object")
+    try:
+        written = _WrittenCase.model_validate(value)
+    except ValidationError as error:
+        raise ValueError(_first_problem(error)) from None
+    texts = dict(leaves(written.arguments))
+    pii: list[Label] = []
+    either: list[Label] = []
+    for name, entries, labels in (("pii", written.pii, pii), ("either", written.either, either)):
+        for index, entry in enumerate(entries):
+            try:
+                if labels is pii and entry.category not in categories:
+                    raise ValueError(f"category must be one of {', '.join(categories)}")
+                found = _resolve(entry, texts)
+            except ValueError as error:
+                raise ValueError(f"{name}[{index}]: {error}") from None
+            labels += found
+            if entry.text and entry.start is not None and entry.end is not None:  # the rest of the span is not scored
+                either.append(Label(found[0].place, entry.start, entry.end))
+    return Case(
+        default_id if written.id == "" else str(written.id),
+        written.tool_name,
+        written.arguments,
+        _without_repeats(pii),
+        tuple(either),
+        written.slice,
+        written.lang,
+        is_bundled,
+    )
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors(include_input=False)[0]
+    steps, message = problem["loc"][:3], problem["msg"]
+    if problem["type"] == "extra_forbidden":  # the unknown key may be a value, written in the wrong place
+        steps, message = steps[:2], f"a label has only {', '.join(_WrittenLabel.model_fields)}"
+    elif problem["type"] == "model_type":
+        message = 'a label is an object, such as {"text": "Mira", "category": "PERSON_NAME"}'
+    return f"{payload.fields.show_path(steps[:1] if steps[0] == 'id' else steps, {})}: {message}"
+
+
+def dataset_files(datasets: Sequence[Path]) -> list[Path]:
+    """A folder stands for its .jsonl files, and nothing at all for the bundled sets."""
+    folders_and_files = datasets or [bundled_folder("golden_datasets")]
+    return [file for path in folders_and_files for file in (sorted(path.glob("*.jsonl")) if path.is_dir() else [path])]
+
+
+def load_cases(datasets: Sequence[Path] = (), categories: Iterable[str] = BUILT_IN) -> list[Case]:
+    """Raises `DatasetError` with the file, line and cause of each malformed case."""
+    cases: dict[str, Case] = {}
+    problems = []
+    for file in dataset_files(datasets):
+        is_bundled = file.resolve().parent == bundled_folder("golden_datasets").resolve()
+        try:
+            with file.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+                records = list(read_records(lines))
+        except OSError as error:
+            raise DatasetError(f"cannot read {file}: {error.strerror}") from None
+        for record in records:
+            try:
+                if record.problem:
+                    raise ValueError(record.problem)
+                case = parse_case(record.value, f"{file.name}:{record.line}", categories, is_bundled=is_bundled)
+                if cases.setdefault(case.id, case) is not case:
+                    raise ValueError("an earlier case has the same id")
+            except (ValueError, Blocked) as error:
+                problems.append(f"{file}:{record.line}: {error}")
+    if problems:
+        rest = [f"and {len(problems) - _MAX_PROBLEMS} more"] if len(problems) > _MAX_PROBLEMS else []
+        raise DatasetError("\n".join(["malformed cases:", *problems[:_MAX_PROBLEMS], *rest]))
+    return list(cases.values())
+
+
+def sample(cases: Sequence[Case], size: int, seed: int = 0) -> list[Case]:
+    """Picked by a hash of the id, so that neither the order of the files nor the Python version changes it."""
+    ranked = sorted(cases, key=lambda case: hashlib.sha256(ascii((seed, case.id)).encode()).digest())
+    chosen = {case.id for case in ranked[:size]}
+    return [case for case in cases if case.id in chosen]
