@@ -3,44 +3,25 @@
 import asyncio
 import os
 import re
-import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
 
 import httpx2
 import tenacity
 
 from toolveil.detect import Scan, Span
-from toolveil.detect.llm.client import Client, Unavailable
+from toolveil.detect.llm.client import Unavailable
+from toolveil.detect.llm.connection import Connection
 from toolveil.detect.llm.pieces import Piece, split
 from toolveil.detect.llm.prompt import Prompt
 from toolveil.detect.llm.replies import TYPED, InvalidReply, Reported, call_schema, read_reply
 from toolveil.detect.phrases import splits_a_word
 from toolveil.errors import Blocked, Cause
+from toolveil.logs import log
 from toolveil.payload import Field, jsontext
 from toolveil.policy import LLMSettings
 
-
-class _Connection:
-    """The private event loop that all requests run on, and the client that belongs to it."""
-
-    def __init__(self, settings: LLMSettings, transport: httpx2.AsyncBaseTransport | None) -> None:
-        self.pid = os.getpid()
-        self.client = Client(settings, transport)
-        self.slots = asyncio.Semaphore(settings.concurrency)
-        self.loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self.loop.run_forever, name="toolveil-llm", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        async def finish() -> None:
-            await self.client.close()
-            await self.loop.shutdown_asyncgens()
-
-        if self.pid == os.getpid() and threading.current_thread() is not self._thread:
-            asyncio.run_coroutine_threadsafe(finish(), self.loop).result()
-            self.loop.call_soon_threadsafe(self.loop.stop)
-            self._thread.join()
-            self.loop.close()
+_LONGEST_WORD = 40
 
 
 class LLMStage:
@@ -51,23 +32,25 @@ class LLMStage:
         self._descriptions = descriptions
         self._transport = transport
         self._prompt = Prompt(settings.reply, settings.prompts)
-        self._connection = _Connection(settings, transport)
+        self._connection = Connection(settings, transport)
         self.version = f"llm:{settings.model}:{settings.reply}:{self._prompt.digest}"
 
     def close(self) -> None:
         self._connection.close()
 
     def detect(self, scan: Scan) -> list[Span]:
-        pieces = split(scan, self._settings.max_chars)
+        pieces = split(scan, self._settings.max_chars) if scan.tool.categories else []
         if not pieces:
             return []
         if self._connection.pid != os.getpid():  # threads do not survive a fork
-            self._connection = _Connection(self._settings, self._transport)
+            self._connection = Connection(self._settings, self._transport)
         try:
-            replies = asyncio.run_coroutine_threadsafe(self._read_all(scan, pieces), self._connection.loop).result()
+            replies = self._connection.run(self._read_all(scan, pieces))
         except (InvalidReply, Unavailable) as failure:
             cause = Cause.LLM_REPLY if isinstance(failure, InvalidReply) else Cause.LLM_UNAVAILABLE
             raise Blocked(f"the LLM stage failed twice: {failure}", cause) from None
+        except CancelledError:
+            raise Blocked("the gateway was closed during the call", Cause.LLM_UNAVAILABLE) from None
         values: dict[Field, set[tuple[str, str]]] = {}
         for piece, reported in zip(pieces, replies, strict=True):
             for field in piece.fields:
@@ -89,6 +72,7 @@ class LLMStage:
         retrying = tenacity.AsyncRetrying(
             stop=tenacity.stop_after_attempt(2),
             retry=tenacity.retry_if_exception_type((InvalidReply, Unavailable)),
+            before_sleep=_log_retry,
             reraise=True,
         )
         async with self._connection.slots:  # time spent waiting here is not part of the deadline
@@ -102,17 +86,40 @@ class LLMStage:
         return reported
 
 
+def _log_retry(state: tenacity.RetryCallState) -> None:
+    assert state.outcome
+    log.info("llm_retry", reason=str(state.outcome.exception()))
+
+
+def _parts(value: str, scan: Scan) -> list[str]:
+    """What stands around a placeholder is new, and the placeholder is not."""
+    parts = TYPED.split(value)[::2]
+    for placeholder in scan.placeholders:
+        if placeholder in value:
+            parts = [side for part in parts for side in part.split(placeholder)]
+    return [part for part in map(str.strip, parts) if any(map(str.isalnum, part)) and (len(part) > 1 or part.isalpha())]
+
+
 def _spans(scan: Scan, values: Mapping[Field, set[tuple[str, str]]]) -> Iterator[Span]:
-    """Every place where a value stands as whole words; inside a longer word only if it stands nowhere else."""
+    """Every place where a value stands as whole words; if there is none, the words that it is a piece of."""
     places: dict[str, list[Span]] = {}
+    parts = {value: _parts(value, scan) for _, value in set().union(*values.values())}
     for field, reported in values.items():
         text = scan.unread(field)
         for category, value in sorted(reported):
-            # What stands around a placeholder is new, and the placeholder is not.
-            for part in TYPED.split(value)[::2]:
-                if len(part := part.strip()) > 1 or part.isalpha():
-                    matches = re.finditer(re.escape(part), text) if any(map(str.isalnum, part)) else ()
-                    places.setdefault(part, []).extend(Span(field, *m.span(), category, "llm") for m in matches)
+            for part in parts[value]:
+                matches = re.finditer(re.escape(part), text)
+                places.setdefault(part, []).extend(Span(field, *match.span(), category, "llm") for match in matches)
     for part in sorted(places, key=len, reverse=True):
         whole = [s for s in places[part] if not any(splits_a_word(s.field.text, edge) for edge in (s.start, s.end))]
-        yield from whole or places[part]
+        yield from whole or map(_widened, places[part])
+
+
+def _widened(span: Span) -> Span:
+    """A small model can stop in the middle of a name, and report "No" for "Noor"."""
+    text, start, end = span.field.text, span.start, span.end
+    while span.start - start < _LONGEST_WORD and splits_a_word(text, start):
+        start -= 1
+    while end - span.end < _LONGEST_WORD and splits_a_word(text, end):
+        end += 1
+    return span._replace(start=start, end=end)

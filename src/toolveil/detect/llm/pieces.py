@@ -30,7 +30,8 @@ def _shown_texts(scan: Scan) -> dict[Field, str]:
         edits[span.field].append(Edit(span.start, span.end, placeholder))
     for each in scan.fields:
         edits[each] += (Edit(start, end, "(base64)") for start, end in each.blobs if not scan.is_taken(each, start))
-    return {each: apply_edits(each.text, edits[each]) for each in scan.fields}
+    # A lone surrogate cannot be sent.
+    return {each: apply_edits(each.text, edits[each]).encode(errors="replace").decode() for each in scan.fields}
 
 
 def _render(node: Any, texts: dict[Field, str]) -> Any:
@@ -53,32 +54,42 @@ def split(scan: Scan, max_chars: int) -> list[Piece]:
     if not unread:
         return []
     texts = _shown_texts(scan)
-    if sum(map(len, texts.values())) <= max_chars:
+    outer = [each for each in unread if not each.inside]
+    keys = [text for each, text in texts.items() if each.kind is Kind.KEY and text != each.text]
+    if outer and len(keys) == len(set(keys)):  # else two keys would now read alike
         whole = _render(scan.payload.tree, texts)
-        keys = [text for each, text in texts.items() if each.kind is Kind.KEY and text != each.text]
-        if len(keys) == len(set(keys)):  # else two keys would now read alike
-            shown = [each for each in scan.fields if each.kind is Kind.STRING and not each.inside]
-            piece = Piece(whole if isinstance(whole, dict) else {"input": whole}, shown)
+        if _size(whole) <= max_chars:
+            piece = Piece(whole if isinstance(whole, dict) else {"input": whole}, outer)
             return [piece, *_flat_pieces([each for each in unread if each.inside], texts, max_chars)]
     return list(_flat_pieces(unread, texts, max_chars))
 
 
+def _size(value: Any) -> int:
+    """In bytes, which follow a model's tokens in any script: a server may silently cut what overflows its context."""
+    return len(jsontext.dumps(value).encode())
+
+
+def _parts(text: str, max_chars: int) -> Iterator[str]:
+    """Overlapping, so that a value which one cut goes through is whole in the next part."""
+    data = text.encode()
+    for start in range(0, max(len(data) - _OVERLAP, 1), max_chars - _OVERLAP):
+        yield data[start : start + max_chars].decode(errors="ignore")
+
+
 def _flat_pieces(fields: list[Field], texts: dict[Field, str], max_chars: int) -> Iterator[Piece]:
-    """Strings under their own keys, numbered. A long one comes in overlapping parts."""
+    """Strings under their own keys, numbered. A long one comes in parts."""
     key_texts = {each.path: text for each, text in texts.items() if each.kind is Kind.KEY}
     piece, size = Piece(), 0
     for each in fields:
-        text = texts[each]
-        key = next(
-            (key_texts[each.path[:n]] for n in range(len(each.path), 0, -1) if each.path[:n] in key_texts), "text"
-        )
-        for start in range(0, max(len(text) - _OVERLAP, 1), max_chars - _OVERLAP):
-            part = text[start : start + max_chars]
-            if size + len(part) > max_chars and piece.fields:
+        paths = (each.path[:length] for length in range(len(each.path), 0, -1))
+        key = next((key_texts[path] for path in paths if path in key_texts), "text")[:60]
+        for part in _parts(texts[each], max_chars):
+            added = _size({f"{key} {len(piece.fields)}": part})
+            if size + added > max_chars and piece.fields:
                 yield piece
                 piece, size = Piece(), 0
-            piece.arguments[f"{key[:60]} {len(piece.arguments) + 1}"] = part
             piece.fields.append(each)
-            size += len(part) + len(key[:60]) + 10
+            piece.arguments[f"{key} {len(piece.fields)}"] = part
+            size += added
     if piece.fields:
         yield piece
