@@ -1,6 +1,8 @@
-"""Alerts: a log event always, and webhooks from a background thread, grouped while they keep coming."""
+"""Alerts: a log event always, and webhooks from background threads, grouped while they keep coming."""
 
+import json
 import os
+import socket
 import threading
 import time
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +11,8 @@ from typing import Any
 from toolveil.logs import log
 from toolveil.policy import AlertSettings, Webhook
 
-_SECONDS_TO_FINISH = 5
+_SECONDS_TO_ANSWER = 5
+_SECONDS_TO_FINISH = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,14 @@ class Alert:
         return f"toolveil {self.event.replace('_', ' ')}{subject}: {self.reason}{repeats}"
 
 
+class Undelivered(OSError):
+    """Its text leaves out the webhook's address, which is often a secret."""
+
+    def __init__(self, reason: str, *, is_final: bool = False) -> None:
+        super().__init__(reason)
+        self.is_final = is_final
+
+
 class Alerts:
     def __init__(self, settings: AlertSettings) -> None:
         self._settings = settings
@@ -37,91 +48,131 @@ class Alerts:
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._changed = threading.Condition()
-        self._waiting: dict[tuple[str, str], Alert] = {}
-        self._quiet_until: dict[tuple[str, str], float] = {}
-        self._sender: threading.Thread | None = None
-        self._closing = False
+        self._outboxes = [_Outbox(webhook, self._settings.group_seconds) for webhook in self._settings.webhooks]
 
     def send(self, alert: Alert, *, notify: bool = True) -> None:
         """Log the alert and, if `notify`, queue it for the webhooks. Alerts of one event and cause are grouped."""
         details = asdict(alert)
         (log.error if notify else log.warning)(details.pop("event"), **details)
-        if not (notify and self._settings.webhooks):
-            return
-        if self._pid != os.getpid():
+        if self._pid != os.getpid():  # threads do not survive a fork
             self._reset()
-        with self._changed:
-            group = alert.event, alert.cause
-            earlier = self._waiting.get(group)
-            self._waiting[group] = replace(alert, count=earlier.count + 1) if earlier else alert
-            if self._sender is None:
-                self._sender = threading.Thread(target=self._run, name="toolveil-alerts", daemon=True)
-                self._sender.start()
-            self._changed.notify()
+        for outbox in self._outboxes if notify else ():
+            outbox.put(alert)
 
     def close(self) -> None:
         """Send what is waiting."""
-        if self._sender and self._pid == os.getpid():
-            with self._changed:
-                self._closing = True
-                self._changed.notify()
-            self._sender.join(_SECONDS_TO_FINISH)
+        if self._pid == os.getpid():
+            deadline = time.monotonic() + _SECONDS_TO_FINISH
+            for sender in filter(None, [outbox.flush() for outbox in self._outboxes]):
+                sender.join(max(deadline - time.monotonic(), 0))
+                if sender.is_alive():
+                    log.error("alert_not_delivered", error=f"the webhook took more than {_SECONDS_TO_FINISH} s")
+
+
+class _Outbox:
+    """Each webhook has a thread of its own while alerts wait for it, so that a dead one holds up no other."""
+
+    def __init__(self, webhook: Webhook, group_seconds: float) -> None:
+        self._webhook = webhook
+        self._group_seconds = group_seconds
+        self._changed = threading.Condition()
+        self._waiting: dict[tuple[str, str], Alert] = {}
+        self._quiet_until: dict[tuple[str, str], float] = {}
+        self._sender: threading.Thread | None = None
+        self._is_flushing = False
+
+    def put(self, alert: Alert) -> None:
+        with self._changed:
+            group = alert.event, alert.cause
+            earlier = self._waiting.get(group)
+            self._waiting[group] = replace(alert, count=earlier.count + alert.count) if earlier else alert
+            if self._sender is None:
+                sender = threading.Thread(target=self._run, name="toolveil-alerts", daemon=True)
+                sender.start()
+                self._sender = sender
+            self._changed.notify()
+
+    def flush(self) -> threading.Thread | None:
+        """Stop holding alerts back. Returns the thread that is sending them."""
+        with self._changed:
+            self._is_flushing = True
+            self._changed.notify()
+            return self._sender
 
     def _run(self) -> None:
         while alert := self._next():
-            for webhook in self._settings.webhooks:
-                try:
-                    deliver(webhook, alert)
-                except OSError as error:
-                    log.error("alert_not_delivered", format=webhook.format, error=str(error))
+            is_last_chance = self._is_flushing
+            try:
+                deliver(self._webhook, alert)
+            except Undelivered as error:
+                log.error("alert_not_delivered", format=self._webhook.format, error=str(error))
+                if not (error.is_final or is_last_chance):
+                    self.put(alert)
 
     def _next(self) -> Alert | None:
         with self._changed:
-            while self._waiting or not self._closing:
-                group = min(self._waiting, key=lambda group: self._quiet_until.get(group, 0), default=None)
-                pause = self._quiet_until.get(group, 0) - time.monotonic() if group else None
-                if group and pause is not None and (pause <= 0 or self._closing):
-                    self._quiet_until[group] = time.monotonic() + self._settings.group_seconds
+            while self._waiting:
+                group = min(self._waiting, key=lambda group: self._quiet_until.get(group, 0))
+                pause = self._quiet_until.get(group, 0) - time.monotonic()
+                if pause <= 0 or self._is_flushing:
+                    self._quiet_until[group] = time.monotonic() + self._group_seconds
                     return self._waiting.pop(group)
                 self._changed.wait(pause)
+            self._sender = None
             return None
 
 
 def _body(webhook: Webhook, alert: Alert) -> dict[str, Any]:
     if webhook.format == "slack":
         text = alert.summary.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        return {"text": text, "mrkdwn": False}
+        return {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
     if webhook.format == "pagerduty":
         assert webhook.routing_key
-        details = {"summary": alert.summary[:1024], "source": "toolveil", "severity": "error"}
         return {
             "routing_key": webhook.routing_key.get_secret_value(),
             "event_action": "trigger",
             "dedup_key": f"toolveil-{alert.event}-{alert.cause}",
-            "payload": details | {"custom_details": asdict(alert)},
+            "payload": {
+                "summary": alert.summary[:1024],
+                "source": socket.gethostname(),
+                "component": "toolveil",
+                "severity": "error",
+                "custom_details": asdict(alert),
+            },
         }
     return asdict(alert)
 
 
-def deliver(webhook: Webhook, alert: Alert, attempts: int = 4) -> None:
-    """Post one alert, with retries. Raises `OSError`, whose text leaves out the address: it is often a secret."""
+def _post(webhook: Webhook, alert: Alert) -> None:
     import httpx2
+
+    try:
+        request = httpx2.Request(
+            "POST",
+            webhook.url.get_secret_value(),
+            headers={"content-type": "application/json", "user-agent": "toolveil"},
+            content=json.dumps(_body(webhook, alert)),
+            extensions={"timeout": httpx2.Timeout(_SECONDS_TO_ANSWER).as_dict()},
+        )
+        if request.url.userinfo:
+            request = next(httpx2.BasicAuth(request.url.username, request.url.password).auth_flow(request))
+        # A bare transport takes no proxy from the environment, follows no redirect and logs no address.
+        with httpx2.HTTPTransport() as transport:
+            status = transport.handle_request(request).status_code
+    except Exception as error:  # whatever it is, the sender's thread must outlive it
+        raise Undelivered(f"the webhook could not be reached ({type(error).__name__})") from None
+    if status >= 300:
+        raise Undelivered(f"the webhook answered {status}", is_final=status < 500 and status not in (408, 429))
+
+
+def deliver(webhook: Webhook, alert: Alert, attempts: int = 4) -> None:
+    """Post one alert, with retries, or raise `Undelivered`."""
     import tenacity
 
-    def post() -> None:
-        timeouts = {"timeout": httpx2.Timeout(5).as_dict()}
-        request = httpx2.Request(
-            "POST", webhook.url.get_secret_value(), json=_body(webhook, alert), extensions=timeouts
-        )
-        # A bare transport takes no proxy from the environment, follows no redirect and logs no address.
-        try:
-            with httpx2.HTTPTransport() as transport:
-                status = transport.handle_request(request).status_code
-        except httpx2.HTTPError as error:
-            raise OSError(f"the webhook could not be reached ({type(error).__name__})") from None
-        if status >= 300:
-            raise OSError(f"the webhook answered {status}")
-
-    wait = tenacity.wait_exponential(multiplier=0.25)
-    tenacity.Retrying(stop=tenacity.stop_after_attempt(attempts), wait=wait, reraise=True)(post)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, Undelivered) and not error.is_final),
+        stop=tenacity.stop_after_attempt(attempts),
+        wait=tenacity.wait_exponential(multiplier=0.25),
+        reraise=True,
+    )
+    retrying(_post, webhook, alert)

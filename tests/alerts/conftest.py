@@ -1,0 +1,1 @@
+from tests.alerts.loopback import serve  # noqa: F401
