@@ -10,8 +10,13 @@ from toolveil.placeholders import placeholder_pattern
 
 # Only the asterisks of a mask are its own. The initial, domain or last digits beside them are the value's.
 _MASK = r"\*{3,}#?"
+# These need not have stood side by side.
+_LAST_DIGITS = re.compile(r"(?<=\*#)[0-9]{4}")
 # What a number inside JSON text is reshaped to.
 ZERO = re.compile(r"(?<![^\s:,\[])0(?=\s*(?:[,\]}]|\Z))")
+# The gateway's own pattern refuses a hash that runs on into the text after it.
+_HASH = r"sha256::[0-9a-f]{32}"
+_TELLING_RUN = 8
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -25,7 +30,7 @@ class Aligner:
     """Knows the placeholders of the given categories, and no others: `<MIRA_HOLT_1>` hides nothing."""
 
     def __init__(self, categories: Iterable[str]) -> None:
-        forms = f"(?P<written>{placeholder_pattern(categories, None).pattern})|{_MASK}"
+        forms = f"(?P<written>{placeholder_pattern(categories, None).pattern}|{_HASH})|{_MASK}"
         self._plain = re.compile(forms)
         self._with_zero = re.compile(f"{forms}|{ZERO.pattern}")
 
@@ -52,6 +57,7 @@ class Aligner:
         """If the words of `after` stand in `before` in their order: text was deleted, or punctuation changed."""
         places = [index for index, character in enumerate(before) if character.isalnum()]
         letters = "".join(before[index] for index in places)
+        after = _LAST_DIGITS.sub(lambda match: " ".join(match[0]), after)
         words = _WORD.findall(" ".join(self._split(before, after, self._with_zero)[0]))
         starts = _place(words, letters, [costs[index] for index in places], 0, len(letters), gap=0)
         if starts is None:
@@ -60,6 +66,11 @@ class Aligner:
         # Punctuation goes with the letter before it.
         kept = accumulate(range(len(before)), lambda last, index: is_kept.get(index, last), initial=True)
         return Alignment(list(kept)[1:], {})
+
+    def serials(self, after: str) -> set[str]:
+        """The `telltales` of the placeholders' own numbers, where a value could hide: `[PHONE_55550137]`."""
+        written = (match["written"] for match in self._plain.finditer(after))
+        return {run for text in written if text for run in telltales(_WORD.findall(text)[-1])}
 
     @staticmethod
     def _split(before: str, after: str, pattern: re.Pattern[str]) -> tuple[list[str], list[str]]:
@@ -74,6 +85,13 @@ class Aligner:
                 names.append(match[0][1:].rpartition("_")[0])
             position = match.end()
         return [*pieces, after[position:]], names
+
+
+def telltales(text: str) -> set[str]:
+    """Runs of letters and digits that two texts do not share by chance."""
+    letters = "".join(_WORD.findall(text.lower()))
+    starts = range(max(len(letters) - _TELLING_RUN, 0) + 1) if len(letters) > 2 else ()
+    return {letters[start : start + _TELLING_RUN] for start in starts}
 
 
 def _mask(length: int, starts: Sequence[int], pieces: Sequence[str]) -> list[bool]:

@@ -17,6 +17,7 @@ from toolveil.detect.phrases import splits_a_word
 from toolveil.errors import Blocked, ToolveilError
 from toolveil.evaluation.reading import opened
 from toolveil.payload import jsontext
+from toolveil.payload.fields import show_path
 
 _MAX_PROBLEMS = 20
 
@@ -93,7 +94,9 @@ def leaves(value: Any, path: payload.Path = ()) -> Iterator[tuple[Place, str]]:
 def _occurrences(wanted: str, place: Place, text: str, category: str) -> Iterator[tuple[bool, Label]]:
     """Each with whether it stands as whole words. A value may be spelled as it is sent, or as it reads."""
     reading = opened(text)
-    found = [(match, match.span()) for match in re.finditer(re.escape(wanted), reading.text)]
+    found: list[tuple[re.Match[str], tuple[int, int] | None]] = [
+        (match, match.span()) for match in re.finditer(re.escape(wanted), reading.text)
+    ]
     for match, inner in found or [(match, None) for match in re.finditer(re.escape(wanted), text)]:
         is_whole = not any(splits_a_word(match.string, edge) for edge in match.span())
         yield is_whole, Label(place, *(reading.source(*inner) if inner else match.span()), category, inner)
@@ -123,16 +126,16 @@ def _resolve(written: _WrittenLabel, texts: dict[Place, str]) -> list[Label]:
 
 
 def _without_repeats(labels: list[Label]) -> tuple[Label, ...]:
-    """ "Mira" given beside "Mira Holt" is no second value where it is part of the first."""
-    kept: list[Label] = []
-    for label in sorted(labels, key=lambda label: (repr(label.place), label.inner or (), -label.end)):
-        last = kept[-1] if kept and kept[-1].place == label.place else None
-        if last and last.inner and label.inner and last.inner[0] == label.inner[0]:
-            kept[-1] = label if label.inner[1] > last.inner[1] else last
-        elif not (last and last.inner and label.inner and label.inner[1] <= last.inner[1]):
-            kept.append(label)
-    wanted = set(kept)
-    return tuple(label for label in dict.fromkeys(labels) if label in wanted)
+    """A given name that was also found inside the full name is no second value."""
+    reach: dict[Place, int] = {}
+    repeats = set()
+    unique = dict.fromkeys(labels)
+    found = [(label, *label.inner) for label in unique if label.inner]
+    for label, _, end in sorted(found, key=lambda item: (item[1], -item[2])):
+        if end <= reach.get(label.place, 0):
+            repeats.add(label)
+        reach[label.place] = max(end, reach.get(label.place, 0))
+    return tuple(label for label in unique if label not in repeats)
 
 
 def parse_case(
@@ -178,7 +181,7 @@ def _first_problem(error: ValidationError) -> str:
         steps, message = steps[:2], f"a label has only {', '.join(_WrittenLabel.model_fields)}"
     elif problem["type"] == "model_type":
         message = 'a label is an object, such as {"text": "Mira", "category": "PERSON_NAME"}'
-    return f"{payload.fields.show_path(steps[:1] if steps[0] == 'id' else steps, {})}: {message}"
+    return f"{show_path(steps[:1] if steps[0] == 'id' else steps, {})}: {message}"
 
 
 def dataset_files(datasets: Sequence[Path]) -> list[Path]:

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from toolveil.evaluation.cases import Label
+from toolveil.evaluation.cases import Label, leaves
 from toolveil.evaluation.figures import Figures, Rate, by_category, figures, grouped
 from toolveil.evaluation.gate import Verdict, tally
-from toolveil.evaluation.score import Outcome, texts_of, value_of
+from toolveil.evaluation.score import Outcome, value_of
 from toolveil.payload.fields import show_path
 
 COLUMNS = ("Calls", "Values", "Leak rate", "Damage rate", "Precision", "Blocked", "ms p50/95/99")
@@ -97,7 +97,7 @@ class Report:
         }
 
     def _miss(self, outcome: Outcome) -> dict[str, Any]:
-        texts = texts_of(outcome.case)
+        texts = dict(leaves(outcome.case.arguments))
 
         def span(label: Label) -> dict[str, str]:
             if not self.quotes(outcome):  # nor the path: a key can be personal

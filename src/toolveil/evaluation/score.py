@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from toolveil.categories import BUILT_IN
 from toolveil.errors import Blocked
-from toolveil.evaluation.align import ZERO, Aligner, Alignment
-from toolveil.evaluation.cases import Case, Label, Place, leaves
+from toolveil.evaluation.align import ZERO, Aligner, Alignment, telltales
+from toolveil.evaluation.cases import Case, Label, Place
 from toolveil.evaluation.reading import Reading, literal, opened, unescaped
 from toolveil.payload import Kind, Path, Payload, jsontext
 
@@ -80,9 +80,11 @@ class Scorer:
         self, outcome: Outcome, place: Place, before: str, after: str, pii: list[Label], either: list[Label]
     ) -> None:
         read, reading, kinds, (kept, names) = self._align(before, after, pii, either)
-        text = reading.text
+        text, serials = reading.text, self._aligner.serials(read(after).text)
         for label in pii:
-            if any(kept[index] and text[index].isalnum() for index in _covered(label, reading, read)):
+            covered = _covered(label, reading, read)
+            is_smuggled = serials & telltales(text[covered.start : covered.stop])
+            if is_smuggled or any(kept[index] and text[index].isalnum() for index in covered):
                 outcome.leaked.append(label)
         for is_kept, group in groupby(range(len(text)), kept.__getitem__):
             if is_kept:
@@ -92,8 +94,8 @@ class Scorer:
             category = names.get(stretch[0]) or UNNAMED
             if held != {_EITHER}:
                 outcome.replacements.append(Replacement(category, _PII in held, _OTHER in held))
-            for is_pii, part in groupby((i for i in stretch if text[i].isalnum()), lambda i: kinds[i] != _OTHER):
-                if not is_pii:
+            for is_labelled, part in groupby((i for i in stretch if text[i].isalnum()), lambda i: kinds[i] != _OTHER):
+                if not is_labelled:
                     lost = list(part)
                     outcome.damage.append(Label(place, *reading.source(lost[0], lost[-1] + 1), category))
 
@@ -171,7 +173,3 @@ def _is_number_or_key(case: Case, label: Label) -> bool:
 def value_of(label: Label, text: str) -> str:
     """The labelled stretch of `text`, as it reads."""
     return opened(text).text[slice(*label.inner)] if label.inner else unescaped(text[label.start : label.end]).text
-
-
-def texts_of(case: Case) -> dict[Place, str]:
-    return dict(leaves(case.arguments))

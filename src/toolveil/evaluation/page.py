@@ -1,0 +1,67 @@
+"""A report as one HTML page, with no script and nothing to fetch."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from itertools import groupby
+from typing import Any
+
+import jinja2
+
+from toolveil.evaluation.cases import Place, leaves
+from toolveil.evaluation.gate import tally
+from toolveil.evaluation.report import Report, latency
+from toolveil.evaluation.score import Outcome, value_of
+from toolveil.payload import Path, jsontext
+
+# Text, with the kind of highlight that it gets, if any.
+_Piece = tuple[str, str]
+_Marks = Mapping[Place, Mapping[int, str]]
+
+
+def _marked(text: str, marks: Mapping[int, str]) -> Iterator[_Piece]:
+    for kind, run in groupby(enumerate(text), lambda item: marks.get(item[0], "")):
+        yield "".join(character for _, character in run), kind
+
+
+def _pieces(value: Any, marks: _Marks, path: Path = ()) -> Iterator[_Piece]:
+    """Indented like JSON, with strings as they read and not escaped."""
+    if isinstance(value, dict | list) and value:
+        opening, closing = "{}" if isinstance(value, dict) else "[]"
+        yield opening, ""
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield "\n" + "  " * (len(path) + 1), ""
+            if isinstance(step, str):
+                yield from _marked(step, marks.get(Place((*path, step), in_key=True), {}))
+                yield ": ", ""
+            yield from _pieces(item, marks, (*path, step))
+        yield "\n" + "  " * len(path) + closing, ""
+    elif isinstance(value, str):
+        yield from [('"', ""), *_marked(value, marks.get(Place(path), {})), ('"', "")]
+    else:
+        yield from _marked(jsontext.dumps(value), marks.get(Place(path), {}))
+
+
+def _quoted(outcome: Outcome) -> dict[str, Any]:
+    marks: defaultdict[Place, dict[int, str]] = defaultdict(dict)
+    for kind, labels in (("value", outcome.case.pii), ("damage", outcome.damage), ("leak", outcome.leaked)):
+        for label in labels:
+            marks[label.place].update(dict.fromkeys(range(label.start, label.end), kind))
+    texts = dict(leaves(outcome.case.arguments))
+    readable = ((value_of(label, texts[label.place]), label) for label in outcome.leaked)
+    return {
+        "tool_name": outcome.case.tool_name,
+        "call": _pieces(outcome.case.arguments, marks),
+        "sent": _pieces(outcome.sent, {}),
+        "decoded": [value for value, label in readable if value not in texts[label.place]],
+    }
+
+
+def as_html(report: Report) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    misses = defaultdict(list)
+    for outcome in report.misses:
+        miss = {"id": outcome.case.id, "summary": tally(outcome), "blocked": outcome.blocked}
+        misses[outcome.case.slice or "Cases"].append(miss | {"quoted": report.quotes(outcome) and _quoted(outcome)})
+    return template.render(report=report, misses=misses, latency=latency)
