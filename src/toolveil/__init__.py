@@ -1,7 +1,7 @@
 """Strips personal data from an AI agent's tool calls before they leave the trust boundary."""
 
 from toolveil.call import Finding, SanitizedCall
-from toolveil.errors import Blocked, Cause, ConfigError, Held, StoreError, ToolveilError
+from toolveil.errors import Blocked, Cause, ConfigError, Held, NotFound, StoreError, ToolveilError
 from toolveil.gateway import Gateway
 from toolveil.policy import Policy, Style, load_policy
 from toolveil.session import Session
@@ -13,6 +13,7 @@ __all__ = [
     "Finding",
     "Gateway",
     "Held",
+    "NotFound",
     "Policy",
     "SanitizedCall",
     "Session",

@@ -19,6 +19,22 @@ class StoreError(ToolveilError):
     """The database could not be read or written."""
 
 
+class Refused(ToolveilError):
+    """What a reviewer or an auditor asked for cannot be done."""
+
+
+class NotFound(Refused):
+    """This account has nothing with that id."""
+
+
+class Forbidden(Refused):
+    """Not with this key."""
+
+
+class Conflict(Refused):
+    """Someone else was first, or the time is up."""
+
+
 class Cause(StrEnum):
     """Why a call was blocked."""
 

@@ -1,4 +1,4 @@
-"""The gateway. Every door leads to `Gateway.run`, and `_sanitize` is the path of a call."""
+"""The gateway. Every door leads to `Gateway.run` or `arun`, and `_sanitize` is the path of a call."""
 
 import asyncio
 import os
@@ -16,6 +16,8 @@ from toolveil.guard import guarded
 from toolveil.inspection import Inspection
 from toolveil.policy import Policy, load_policy
 from toolveil.recorder import Recorder
+from toolveil.review.draft import Draft
+from toolveil.review.holding import Holding, Wait
 from toolveil.session import Known, Session, current_session
 from toolveil.store import Store
 from toolveil.store.vault import DEFAULT_TTL
@@ -47,12 +49,13 @@ class Gateway:
         self.stages = Stages(self.policy, detectors, llm_transport)
         self.store = store or Store(self.policy)
         self.recorder = Recorder(self.store, self.policy, account, self.stages.rules, self.stages.versions)
+        self._holding = Holding(self.store, self.policy, account)
         self.judge = lru_cache(maxsize=1024)(partial(Judge, self.policy))
         self._closers = [
             weakref.finalize(self, part.close) for part in (self.stages, *(() if store else (self.store,)))
         ]
 
-    def _sanitize(self, request: Request, session: Session) -> SanitizedCall:
+    def _sanitize(self, request: Request, session: Session) -> SanitizedCall | Wait:
         inspection = Inspection(request, session, self.judge(request.tool_name, request.is_result))  # 2 policy
         try:
             if not inspection.tool.bypass:
@@ -63,12 +66,24 @@ class Gateway:
                 inspection.verify()  # 7 verify
         except Exception as error:
             inspection.problem = as_blocked(error)
+            self._holding.keep_for_inspection(inspection, inspection.problem)
         call, originals = inspection.conclude()
         entry = self.recorder.call_entry(request, session.id, call.status, call.findings, originals, inspection.problem)
+        if inspection.tool.review and inspection.needs_review():
+            return self._holding.hold(inspection, call, entry)  # 8 audit, 9 hold for review
         self.store.audit.append(entry)  # 8 audit
         return inspection.release(call)  # 9 release
 
     def run(self, request: Request, session: Session) -> SanitizedCall:
+        outcome = self._sanitize_or_block(request, session)
+        return outcome.result() if isinstance(outcome, Wait) else outcome
+
+    async def arun(self, request: Request, session: Session) -> SanitizedCall:
+        """As `run`, in a thread that is free again while the call waits for a reviewer."""
+        outcome = await asyncio.to_thread(self._sanitize_or_block, request, session)
+        return await outcome.aresult() if isinstance(outcome, Wait) else outcome
+
+    def _sanitize_or_block(self, request: Request, session: Session) -> SanitizedCall | Wait:
         """Any failure at all ends as `Blocked`, with an audit record and an alert."""
         if not isinstance(request.tool_name, str) or not isinstance(request.trace_id, str):
             raise TypeError("tool_name and trace_id are strings")
@@ -93,7 +108,27 @@ class Gateway:
     async def aredact(
         self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None, trace_id: str = ""
     ) -> SanitizedCall:
-        return await asyncio.to_thread(self.redact, tool_name, arguments, schema=schema, trace_id=trace_id)
+        return await self.arun(Request(tool_name, arguments, schema, trace_id), self.conversation())
+
+    def collect(self, id: str, *, wait: float = 0) -> SanitizedCall:
+        """A held call of this account, once a reviewer has approved it, and only once.
+
+        Without `wait`, a call that is still held raises `Held`. With it, one that is not approved within that many
+        seconds is blocked for good. An id that this account never held raises `NotFound`.
+        """
+        return self._collection(id, wait).result()
+
+    async def acollect(self, id: str, *, wait: float = 0) -> SanitizedCall:
+        return await self._collection(id, wait).aresult()
+
+    def _collection(self, id: str, wait: float) -> Wait:
+        session = self.conversation()
+
+        def release(draft: Draft) -> SanitizedCall:
+            request = Request(draft.tool_name, draft.arguments, call_id=id)
+            return Inspection(request, session, self.judge(draft.tool_name)).release_collected(draft, draft.arguments)
+
+        return self._holding.wait_for(id, wait, release)
 
     def refuse(self, reason: str, tool_name: str = "", cause: Cause = Cause.UNREADABLE) -> Blocked:
         """Record and alert on a call that a door could not even hand over. `reason` must quote nothing of it."""

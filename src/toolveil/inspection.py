@@ -6,11 +6,14 @@ from typing import Any
 from toolveil.call import Action, Finding, Request, SanitizedCall
 from toolveil.decide import Decision, Judge, Paths
 from toolveil.detect import Scan
+from toolveil.detect.phrases import comparable
 from toolveil.errors import Blocked
-from toolveil.payload import Field, Kind, Payload
+from toolveil.payload import Field, Kind, Payload, jsontext
 from toolveil.payload.objects import from_plain, to_plain
 from toolveil.placeholders import token_category
+from toolveil.policy import Style
 from toolveil.replace import replace
+from toolveil.review.draft import Draft, lone_placeholders
 from toolveil.session import Session
 from toolveil.tool_schema import ToolSchema, compile_schema
 from toolveil.verify import verify
@@ -19,9 +22,11 @@ from toolveil.verify import verify
 class Inspection:
     _scan: Scan
     _schema: ToolSchema | None
+    # The redacted arguments as JSON values, whatever they were given as.
+    _redacted: Any
 
     def __init__(self, request: Request, session: Session, judge: Judge) -> None:
-        self._request = request
+        self.request = request
         self._session = session
         self._stages = session.gateway.stages
         self._judge = judge
@@ -32,12 +37,12 @@ class Inspection:
         self.problem: Blocked | None = None
 
     def parse(self) -> None:
-        name = self._request.tool_name
+        name = self.request.tool_name
         if self._session.gateway.recorder.shown(name) != name:
             raise Blocked("the tool's name holds personal data, or is not a name")
-        plain = to_plain(self._arguments) if self._request.has_objects else self._arguments
+        plain = to_plain(self._arguments) if self.request.has_objects else self._arguments
         self._scan = Scan(name, self.tool, Payload(plain), self._judge.placeholders)
-        self._schema = compile_schema(self._request.schema)
+        self._schema = compile_schema(self.request.schema)
         if self._schema:
             self._scan.constants = self._schema.constants
         for field, file_kind in self._judge.forbidden_fields(self._scan):
@@ -55,19 +60,19 @@ class Inspection:
     def replace(self) -> None:
         session = self._session
         if self._redactions:
-            self._arguments = replace(
+            self._redacted = replace(
                 self._scan, self._redactions, self._judge, session.placeholders, session.spellings, self._schema
             )
 
     def verify(self) -> None:
         if self._redactions:
             rules, declared = self._stages.rules, self._session.declared
-            verify(self._scan, self._arguments, self._redactions, self._judge, rules, declared, self._schema)
-            self._arguments = self._as_given(self._request.arguments, self._scan.payload.arguments, self._arguments)
+            verify(self._scan, self._redacted, self._redactions, self._judge, rules, declared, self._schema)
+            self._arguments = self._as_given(self.request.arguments, self._scan.payload.arguments, self._redacted)
 
     def conclude(self) -> tuple[SanitizedCall, list[str]]:
         """The call to release and the originals of its findings. Raises the problem, unless the tool is observed."""
-        request, tool = self._request, self.tool
+        request, tool = self.request, self.tool
         originals = [decision.span.original for decision in self._decisions]
         if tool.bypass:
             return SanitizedCall(request.tool_name, request.arguments, (), "bypassed", request.call_id), []
@@ -82,8 +87,56 @@ class Inspection:
         findings = self._findings("redacted")
         return SanitizedCall(request.tool_name, self._arguments, findings, "allowed", request.call_id), originals
 
+    def needs_review(self) -> bool:
+        return bool(self._redactions) and not self.tool.observe
+
+    def draft(self, findings: tuple[Finding, ...]) -> Draft:
+        """The call as the review queue keeps it: none of the values that were replaced."""
+        request, session, gateway = self.request, self._session, self._session.gateway
+        passed = {d.span.text: d.span.category for d in self._decisions if d.action == "passed"}
+        comparables = {(category, comparable(value, category)) for value, category in passed.items()}
+        return Draft(
+            request.tool_name,
+            self._redacted,
+            findings,
+            dict(request.schema) if request.schema else None,
+            tool=self.tool.model_dump(mode="json"),
+            custom={name: entry.model_dump(mode="json") for name, entry in gateway.policy.custom.items()},
+            never_store=list(gateway.policy.store.never_store),
+            style=Style.TOKEN if session.remembers else Style.TYPED,
+            passed=passed,
+            declared=[pair for pair in comparables if pair in session.declared],
+            session_id=session.id and gateway.recorder.shown(session.id),
+            trace_id=request.trace_id and gateway.recorder.shown(request.trace_id),
+        )
+
+    def draft_of_blocked(self) -> Draft:
+        """With what the stages found before the block replaced, and no token issued for it."""
+        decisions = [Decision(decision.span, decision.action) for decision in self._decisions]
+        redactions = [decision for decision in decisions if decision.action != "passed"]
+        placeholders = lone_placeholders(Style.TYPED, self._session.gateway.store.keys.hashed)
+        arguments = replace(self._scan, redactions, self._judge, placeholders, {}, None)
+        try:
+            Payload(arguments)
+        except Blocked:  # which may be just what the reviewer has to see
+            arguments = f"as text: {jsontext.dumps(arguments)}"
+        paths = Paths(self._scan)
+        self._redacted = arguments
+        return self.draft(tuple(paths.finding(decision, decision.action) for decision in decisions))
+
+    def release_approved(self, draft: Draft) -> SanitizedCall:
+        """Step 9 for the caller that waited, in the types that it gave."""
+        plain = self._scan.payload.arguments
+        arguments = self._as_given(self.request.arguments, plain, _sharing(plain, draft.arguments))
+        return self.release_collected(draft, arguments)
+
+    def release_collected(self, draft: Draft, arguments: Any) -> SanitizedCall:
+        if self._session.remembers:
+            self._session.seen.learn((category, value) for value, category in draft.corrected.items())
+        return self.release(SanitizedCall(draft.tool_name, arguments, draft.findings, "allowed", self.request.call_id))
+
     def release(self, call: SanitizedCall) -> SanitizedCall:
-        if self._redactions and not self._request.is_result:
+        if call.findings and not self.request.is_result:
             self._session.note_sent(call.tool_name, call.findings)
         if not self.tool.restore:
             return call
@@ -93,12 +146,12 @@ class Inspection:
             is_plain = field.kind is Kind.STRING and not field.inside
             return is_plain and any(entry.covers(field.path, token_category(token)) for entry in self.tool.restore)
 
-        plain = to_plain(call.arguments) if self._request.has_objects else call.arguments
+        plain = to_plain(call.arguments) if self.request.has_objects else call.arguments
         restored = self._session.fill(plain, is_granted, call.tool_name).value
         return with_changes(call, arguments=self._as_given(call.arguments, plain, restored))
 
     def _as_given(self, original: Any, before: Any, after: Any) -> Any:
-        return from_plain(original, before, after) if self._request.has_objects else after
+        return from_plain(original, before, after) if self.request.has_objects else after
 
     def _decide(self) -> None:
         self._decisions = self._judge.decide(self._scan, self._session.declared)
@@ -123,3 +176,16 @@ class Inspection:
             return Blocked(f"the policy blocks any value at {paths.place(field.path)}")
         advice = paths.advice(field.path, "attachments = [PATH]")
         return Blocked(f"the attachment at {paths.place(field.path)} is {file_kind}, which cannot be read; {advice}")
+
+
+def _sharing(before: Any, after: Any) -> Any:
+    """`after`, made of `before`'s own parts where they are the same: `from_plain` tells changes by identity."""
+    if isinstance(before, dict):
+        members = {key: _sharing(old, new) for old, (key, new) in zip(before.values(), after.items(), strict=True)}
+        return before if all(key in before and before[key] is item for key, item in members.items()) else members
+    if isinstance(before, list | tuple):
+        items = [_sharing(old, new) for old, new in zip(before, after, strict=True)]
+        if all(old is new for old, new in zip(before, items, strict=True)):
+            return before
+        return items if isinstance(before, list) else tuple(items)
+    return before if jsontext.dumps(before) == jsontext.dumps(after) else after

@@ -14,8 +14,25 @@ from toolveil.placeholders import token_category
 from toolveil.policy import Policy
 from toolveil.store import Store
 from toolveil.store.chain import Entry, Original
+from toolveil.store.keys import Keyring
 
 _LONGEST_NAME = 256
+
+
+def sealed_values(
+    keys: Keyring, call_id: str, findings: Sequence[Finding], originals: Sequence[str], never_store: Collection[str]
+) -> list[tuple[Finding, Original | None]]:
+    """Each finding with its original, sealed, unless there is none or it is of a kind that is never kept."""
+    sealed: dict[str, Original] = {}
+    values: list[tuple[Finding, Original | None]] = []
+    pairs = zip(findings, originals, strict=False)
+    unkept = {value for f, value in pairs if f.category == categories.SECRET or f.category in never_store}
+    for index, finding in enumerate(findings):
+        value = originals[index] if originals else None
+        if value is not None and value not in unkept and value not in sealed:
+            sealed[value] = Original(keys.audit_key_id, keys.tag(value, finding.category), keys.seal(value, call_id))
+        values.append((finding, None if value is None else sealed.get(value)))
+    return values
 
 
 class Recorder:
@@ -23,7 +40,7 @@ class Recorder:
         self._store = store
         self._account = account
         self._rules = rules
-        self._never_store = {categories.SECRET, *policy.store.never_store}
+        self._never_store = policy.store.never_store
         self._detail = {"policy": policy.slug, "policy_hash": policy.digest(), "models": models}
         self.shown = lru_cache(maxsize=1024)(self._shown)
 
@@ -42,16 +59,6 @@ class Recorder:
         problem: Blocked | None = None,
     ) -> Entry:
         """`originals` goes with `findings`, and is left out where nothing left the boundary."""
-        sealed: dict[str, Original] = {}
-        values: list[tuple[Finding, Original | None]] = []
-        unkept = {value for f, value in zip(findings, originals, strict=False) if f.category in self._never_store}
-        keys = self._store.keys
-        for index, finding in enumerate(findings):
-            value = originals[index] if originals else None
-            if value is not None and value not in unkept and value not in sealed:
-                tag = keys.tag(value, finding.category)
-                sealed[value] = Original(keys.audit_key_id, tag, keys.seal(value, request.call_id))
-            values.append((finding, None if value is None else sealed.get(value)))
         return Entry(
             kind="result" if request.is_result else "call",
             outcome=outcome,
@@ -61,7 +68,7 @@ class Recorder:
             session_id=session_id and self.shown(session_id),
             trace_id=request.trace_id and self.shown(request.trace_id),
             detail=self._detail | {"cause": problem.cause, "reason": problem.reason} if problem else self._detail,
-            values=values,
+            values=sealed_values(self._store.keys, request.call_id, findings, originals, self._never_store),
         )
 
     def restore_entry(self, tool_name: str, session_id: str, tokens: Collection[str], *, consumed: bool) -> Entry:

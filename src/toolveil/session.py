@@ -22,7 +22,7 @@ from toolveil.tokens import MemoryTokens, StreamRestorer, TokenPlaces, Tokens
 if TYPE_CHECKING:
     from toolveil.gateway import Gateway
 
-Known = Mapping[str, Iterable[str] | str]
+Known = Mapping[str, Iterable[object] | object]
 
 # The sessions whose `with` block this task or thread is in, innermost last.
 _entered: ContextVar[tuple["Session", ...]] = ContextVar("toolveil_sessions", default=())
@@ -38,6 +38,18 @@ class Restored(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Restored(occurrences={self.occurrences})"
+
+
+class Withheld(Blocked):
+    """An inside tool has run, and its result could not be redacted."""
+
+    def __init__(self, problem: Blocked) -> None:
+        super().__init__(problem.reason, problem.cause)
+        self.tool_name, self.call_id, self.findings = problem.tool_name, problem.call_id, problem.findings
+
+    @property
+    def for_agent(self) -> str:
+        return f"The tool ran, so do not repeat the call, but toolveil withheld its result: {self.reason}"
 
 
 class Session:
@@ -89,10 +101,10 @@ class Session:
         pairs = [
             (category, str(value))
             for category, values in known.items()
-            for value in ([values] if isinstance(values, str) else values)
+            for value in (values if isinstance(values, Iterable) and not isinstance(values, str) else [values])
             if value
         ]
-        self.seen.learn(pairs)
+        self.seen.learn(pairs, is_declared=True)
         self.declared.update((category, comparable(value, category)) for category, value in pairs)
 
     def redact(
@@ -104,7 +116,7 @@ class Session:
     async def aredact(
         self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None, trace_id: str = ""
     ) -> SanitizedCall:
-        return await asyncio.to_thread(self.redact, tool_name, arguments, schema=schema, trace_id=trace_id)
+        return await self.gateway.arun(Request(tool_name, arguments, schema, trace_id), self)
 
     def call(
         self, tool_name: str, arguments: Any, dispatch: Callable[[Any], Any], *, schema: Mapping[str, Any] | None = None
@@ -120,21 +132,26 @@ class Session:
         *,
         schema: Mapping[str, Any] | None = None,
     ) -> Any:
-        prepared = await asyncio.to_thread(self.prepare, tool_name, arguments, schema=schema)
-        return await self.areceive(tool_name, await dispatch(prepared))
+        return await self.areceive(tool_name, await dispatch(await self.aprepare(tool_name, arguments, schema=schema)))
 
     def prepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
         """Redacted arguments, which may hold pydantic models, dataclasses, dates and the like, and keep their types."""
         return self.gateway.run(Request(tool_name, arguments, schema, has_objects=True), self).arguments
 
+    async def aprepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
+        return (await self.gateway.arun(Request(tool_name, arguments, schema, has_objects=True), self)).arguments
+
     def receive(self, tool_name: str, result: Any) -> Any:
         """A tool's result as the agent should see it.
 
         An outside tool gets only those tokens restored that the gateway wrote into its own calls.
-        The result of a tool that the policy marks `inside` is redacted, which can raise `Blocked`.
+        The result of a tool that the policy marks `inside` is redacted, which can raise `Withheld`.
         """
         if self.gateway.judge(tool_name).tool.inside:
-            return self.gateway.run(Request(tool_name, result, has_objects=True, is_result=True), self).arguments
+            try:
+                return self.gateway.run(Request(tool_name, result, has_objects=True, is_result=True), self).arguments
+            except Blocked as problem:
+                raise Withheld(problem) from None
         if not (sent := self._sent.get(tool_name)):
             return result
         try:

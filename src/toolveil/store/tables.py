@@ -93,3 +93,69 @@ api_keys = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("revoked_at", BigInteger),
 )
+
+# A row lasts only as long as its call waits. What became of it is in the trail.
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("account"),
+    _text("tool"),
+    _text("state"),
+    _text("reason"),
+    Column("version", Integer, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+    Column("encrypted", LargeBinary, nullable=False),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("account"),
+    Column("expires_at", BigInteger, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("encrypted", LargeBinary, nullable=False),
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _text("account"),
+    _text("kind"),
+    Column("at", BigInteger, nullable=False),
+    Column("encrypted", LargeBinary, nullable=False),
+)
+
+# Readers derive the next three from the trail, so that writing a record pays for none of them.
+trail_progress = Table(
+    "trail_progress",
+    metadata,
+    Column("chain", Text, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+    Column("records", BigInteger, nullable=False),
+    _text("hash"),
+)
+
+trail_counts = Table(
+    "trail_counts",
+    metadata,
+    # The length of the period: an hour or a day.
+    Column("period", BigInteger, primary_key=True, autoincrement=False),
+    # Empty in the row that counts records whatever they hold.
+    Column("category", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True, autoincrement=False),
+    *(Column(name, Text, primary_key=True) for name in ("account", "tool", "kind", "outcome")),
+    *(Column(name, BigInteger, nullable=False) for name in ("records", "found", "in_clear", "first_at", "last_at")),
+)
+
+trail_lookup = Table(
+    "trail_lookup",
+    metadata,
+    # "session:ID" or "trace:ID".
+    Column("term", Text, primary_key=True),
+    Column("at", BigInteger, primary_key=True, autoincrement=False),
+    *_place_in_chain(),
+)
