@@ -1,3 +1,58 @@
+"""`toolveil mcp`"""
+
+import asyncio
+import sys
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from toolveil.cli.common import PolicyOption, printable
+from toolveil.errors import ConfigError
+from toolveil.gateway import Gateway
+
+if TYPE_CHECKING:
+    from toolveil.integrations.mcp.link import Upstream
+
 app = typer.Typer()
+
+
+# Everything from the command on is the server's, its options too.
+@app.command(context_settings={"allow_interspersed_args": False})
+def mcp(
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Starts a server that speaks stdio.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="The address of a server that speaks streamable HTTP.")] = None,
+    header: Annotated[
+        list[str] | None,
+        typer.Option(help="'Name: value' to send to --url. ${VARIABLE} is taken from the environment. Repeatable."),
+    ] = None,
+    policy: PolicyOption = None,
+) -> None:
+    """Stand in front of an MCP server, and redact what the client sends to it."""
+    from toolveil.integrations.mcp.stdio import claim_output, serve
+
+    upstream = _upstream(command, url, header)
+    output = claim_output()
+    with Gateway(policy) as gateway:
+        reason = asyncio.run(serve(gateway, upstream, output))
+    if reason:
+        print(f"toolveil: {printable(reason)}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _upstream(command: list[str] | None, url: str | None, headers: list[str] | None) -> "Upstream":
+    if command and url is None:
+        if headers:
+            raise ConfigError("--header goes with --url")
+        from toolveil.integrations.mcp.process import ProcessUpstream
+
+        return ProcessUpstream(command)
+    if command or url is None:
+        raise ConfigError("name one server: toolveil mcp -- COMMAND..., or toolveil mcp --url URL")
+    if not find_spec("mcp"):
+        raise ConfigError("--url needs an extra: pip install 'toolveil[mcp]'")
+    from toolveil.integrations.mcp.http import HttpUpstream
+
+    return HttpUpstream(url, headers or ())

@@ -1,0 +1,125 @@
+"""Tells the protocol's own values from data.
+
+A shape names the members that are plumbing, each with a check. Whatever a shape does not name, and whatever fails
+its check, is data and goes to the gateway: so a field that is new to us is read, and an id is never taken for a phone.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from toolveil.integrations.mcp.messages import Rejected
+
+Check = Callable[[Any], bool]
+NOTHING: Any = object()
+
+
+class Issued:
+    """Strings that came from the server, which learns nothing by getting them back."""
+
+    def __init__(self) -> None:
+        self.originals: dict[str, str] = {}
+
+    def add(self, original: Any, shown: Any = None) -> None:
+        """`shown` is what the client was given in its place."""
+        if isinstance(original, str):
+            self.originals[shown if isinstance(shown, str) else original] = original
+
+    def __contains__(self, value: Any) -> bool:
+        return isinstance(value, str) and value in self.originals
+
+
+# The shape of a list is that of its items.
+Shape = Check | Issued | Mapping[str, "Shape"] | None
+
+
+def split(value: Any, shape: Shape) -> tuple[Any, Callable[[Any], Any]]:
+    """The data in `value`, or NOTHING; and a function that puts changed data back among the plumbing."""
+    if shape is None:
+        return value, lambda changed: changed
+    if value is None or (callable(shape) and shape(value)):
+        return NOTHING, lambda _: value
+    if isinstance(shape, Issued) and value in shape:
+        return NOTHING, lambda _: shape.originals[value]
+    if isinstance(value, list):
+        return _split_list(value, shape)
+    if isinstance(value, dict) and isinstance(shape, Mapping):
+        return _split_object(value, shape)
+    return split(value, None)
+
+
+def _split_list(value: list[Any], shape: Shape) -> tuple[Any, Callable[[Any], Any]]:
+    parts = [split(item, shape) for item in value]
+
+    def join(changed: Any) -> list[Any]:
+        items = iter(() if changed is NOTHING else changed)
+        return [put(data if data is NOTHING else next(items)) for data, put in parts]
+
+    return [data for data, _ in parts if data is not NOTHING] or NOTHING, join
+
+
+def _split_object(value: dict[str, Any], shape: Mapping[str, Shape]) -> tuple[Any, Callable[[Any], Any]]:
+    parts = {key: split(item, shape.get(key)) for key, item in value.items()}
+
+    def join(changed: Any) -> dict[str, Any]:
+        # By position, since a key may itself have been replaced.
+        members = iter(() if changed is NOTHING else changed.items())
+        joined = {}
+        for key, (data, put) in parts.items():
+            new_key, item = (key, data) if data is NOTHING else next(members)
+            joined[new_key] = put(item)
+        return joined
+
+    return {key: data for key, (data, _) in parts.items() if data is not NOTHING} or NOTHING, join
+
+
+async def change_data(value: Any, shape: Shape, change: Callable[[Any], Awaitable[Any]]) -> Any:
+    data, join = split(value, shape)
+    return join(data if data is NOTHING else await change(data))
+
+
+def anything(_: Any) -> bool:
+    return True
+
+
+def flag(value: Any) -> bool:
+    return isinstance(value, bool)
+
+
+def number(value: Any) -> bool:
+    """Large enough for a time in milliseconds, and too small for a card."""
+    return isinstance(value, int | float) and abs(value) < 10**13
+
+
+def one_of(*words: str) -> Check:
+    return lambda value: isinstance(value, str) and value in words
+
+
+def matching(pattern: str) -> Check:
+    compiled = re.compile(pattern, re.ASCII)
+    return lambda value: isinstance(value, str) and compiled.fullmatch(value) is not None
+
+
+def required(check: Check, reason: str) -> Check:
+    """For a value that is of no use once redacted."""
+
+    def insist(value: Any) -> bool:
+        if not check(value):
+            raise Rejected(reason)
+        return True
+
+    return insist
+
+
+is_version = matching(r"20(2[4-9]|3\d)-[01]\d-[0-3]\d")
+ROLE = one_of("user", "assistant")
+LEVEL = one_of("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+MEDIA_TYPE = matching(r"(text|image|audio|video|application)/[a-z][a-z0-9.+-]{0,80}(;profile=mcp-app)?")
+CONTENT: dict[str, Shape] = {
+    "type": one_of("text", "image", "audio", "resource", "resource_link", "tool_use", "tool_result"),
+    "mimeType": MEDIA_TYPE,
+    "size": number,
+    "isError": flag,
+    "resource": {"mimeType": MEDIA_TYPE},
+    "annotations": {"audience": ROLE, "priority": number, "lastModified": matching(r"\d{4}-\d\d-\d\dT[\d:.Z+-]{5,24}")},
+}
