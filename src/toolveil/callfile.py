@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any, NamedTuple
 
 from toolveil.errors import Blocked
 from toolveil.payload import jsontext
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{}]|[^\s,\[\]{}"]+')
+_ARRAY_OF_OBJECTS = re.compile(r"\[\s*+(?:[{\]]|\Z)")
+_CALL_ON_A_LINE = re.compile(r'\{(?=.*"(?:tool_name|arguments|input|method)").*\},?\s*+\Z')
 
 
 class Record(NamedTuple):
@@ -28,37 +29,68 @@ def read_records(lines: Iterable[str]) -> Iterator[Record]:
 
     Decode `lines` as "utf-8-sig" with errors="surrogateescape": bad bytes are then reported with their line.
     """
-    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    for number, line in numbered:
-        text = line.strip()
-        if text[0] == "[" or (text[0] == "{" and text[-1] in "{[,"):
-            yield from _document(chain([(number, line)], numbered))
-        else:
+    document: _Document | None = None
+    for number, line in enumerate(lines, 1):
+        if document and document.is_cut_short_by(line):
+            yield from document.finish()
+            document = None
+        if not document and _opens_a_document(line.strip()):
+            document = _Document()
+        if document:
+            yield from document.feed(number, line)
+            document = document if document.is_open else None
+        elif line.strip(", \t\r\n"):
             yield _record(number, line)
+    if document:
+        yield from document.finish()
 
 
-def _document(lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
+def _opens_a_document(text: str) -> bool:
+    return bool(_ARRAY_OF_OBJECTS.match(text)) or (text.startswith("{") and text[-1] in "{[,:")
+
+
+class _Document:
     """Splits at brackets without parsing, so that one bad item of an array spoils no other."""
-    depth, first_line = 0, 0
-    parts: list[str] = []
-    for number, line in lines:
-        if depth and line.startswith('{"') and line.rstrip().endswith("}"):  # the one before was cut short
-            yield _record(first_line, "".join(parts))
-            depth, parts = 0, []
+
+    def __init__(self) -> None:
+        self._array_line = self._item_line = self._depth = 0
+        self._parts: list[str] = []
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._depth or self._array_line)
+
+    def is_cut_short_by(self, line: str) -> bool:
+        """A whole call on one line, where the rest of another was due."""
+        return bool(self._depth and not self._array_line and _CALL_ON_A_LINE.match(line))
+
+    def feed(self, number: int, line: str) -> Iterator[Record]:
+        if self._depth and self._array_line and _CALL_ON_A_LINE.match(line):
+            yield self._take()
         start = 0
         for token in _STRING_OR_BRACKET.finditer(line):
-            if not depth:
-                if token[0] in "[]":
+            mark = token[0]
+            if not self._depth:
+                if mark in ("[", "]"):
+                    self._array_line = number if mark == "[" else 0
                     continue
-                start, first_line = token.start(), number
-            depth += (token[0] in "[{") - (token[0] in "]}" and depth > 0)
-            if not depth:
-                yield _record(first_line, "".join([*parts, line[start : token.end()]]))
-                parts = []
-        if depth:
-            parts.append(line[start:])
-    if depth:
-        yield _record(first_line, "".join(parts))
+                start, self._item_line = token.start(), number
+            self._depth += (mark in ("[", "{")) - (mark in ("]", "}") and self._depth > 0)
+            if not self._depth:
+                self._parts.append(line[start : token.end()])
+                yield self._take()
+        if self._depth:
+            self._parts.append(line[start:])
+
+    def finish(self) -> Iterator[Record]:
+        if self._depth:
+            yield self._take()
+        elif self._array_line:
+            yield Record(self._array_line, problem="the array that starts here is never closed; the file is cut short")
+
+    def _take(self) -> Record:
+        text, self._parts, self._depth = "".join(self._parts), [], 0
+        return _record(self._item_line, text)
 
 
 def _record(line: int, text: str) -> Record:
@@ -70,6 +102,7 @@ def _record(line: int, text: str) -> Record:
     except json.JSONDecodeError as error:
         if "\0" in text:
             return Record(line, problem="not UTF-8 text (UTF-16, perhaps); save the file as UTF-8")
-        return Record(line + text.rstrip().count("\n", 0, error.pos), problem=f"not valid JSON: {error.msg}")
+        problem = f"not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+        return Record(line + text.rstrip().count("\n", 0, error.pos), problem=problem)
     except Blocked as blocked:
         return Record(line, problem=blocked.reason)

@@ -12,7 +12,8 @@ from toolveil.detect import Scan, Span
 from toolveil.detect.phrases import Phrases, comparable
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Field, Kind, Path
-from toolveil.payload.fields import show_path
+from toolveil.payload.fields import LONGEST_PATH, show_path
+from toolveil.payload.views import View
 from toolveil.placeholders import placeholder_pattern
 from toolveil.policy import Policy, compile_pattern
 
@@ -33,9 +34,14 @@ class Paths:
     def __init__(self, scan: Scan) -> None:
         self._tool_name = scan.tool_name
         self._hidden = {span.field.path: f"<{span.category}>" for span in scan.spans if span.field.kind is Kind.KEY}
+        self._shown: dict[Path, str] = {}
 
     def show(self, path: Path) -> str:
-        return show_path(path, self._hidden)[:500].encode(errors="backslashreplace").decode().replace("\0", "")
+        if path not in self._shown:
+            shown = show_path(path, self._hidden)
+            # A key is the model's text: it must not break a line of a log, or a database's column.
+            self._shown[path] = shown if shown.isprintable() else repr(shown)[1:-1]
+        return self._shown[path]
 
     def place(self, path: Path) -> str:
         return self.show(path) or "the top level"
@@ -43,7 +49,7 @@ class Paths:
     def advice(self, path: Path, *settings: str) -> str:
         """The policy lines that would settle a block. `PATH` in them is filled in."""
         keys = ("*" if path[: depth + 1] in self._hidden else step for depth, step in enumerate(path))
-        selector = json.dumps(".".join(key for key in keys if isinstance(key, str))[:500] or "**")
+        selector = json.dumps(".".join(key for key in keys if isinstance(key, str))[:LONGEST_PATH] or "**")
         lines = " or ".join(setting.replace("PATH", selector) for setting in settings)
         return f"to settle it, add {lines} under [tools.{json.dumps(self._tool_name)}] in the policy"
 
@@ -66,6 +72,7 @@ class Judge:
         tool = policy.for_tool(tool_name)
         self.tool = tool = tool.for_results() if for_results else tool
         self.placeholders = placeholder_pattern(policy.all_categories, tool.style)
+        self._defined = frozenset(policy.all_categories)
         self._enabled = frozenset(tool.categories or ())
         self._domains = tuple(domain.lower().lstrip("@*.") for domain in tool.exempt.email_domains)
         self._patterns = [compile_pattern(pattern) for pattern in tool.exempt.patterns]
@@ -75,13 +82,15 @@ class Judge:
 
     def forbidden_fields(self, scan: Scan) -> Iterator[tuple[Field, str]]:
         """Fields that block the call whatever they say, each with the kind of file that it holds, if any."""
-        for field, file_kind in scan.payload.attachments:
+        for field, attachment in scan.payload.attachments:
             if not self.tool.inside and not any(entry.covers_path(field.path) for entry in self.tool.attachments):
-                yield field, file_kind
+                yield field, attachment.kind
         for entry in self.tool.block:
             if not entry.categories:
                 present = (field for field in scan.fields if field.kind is not Kind.KEY and field.text)
                 yield from ((field, "") for field in present if entry.covers_path(field.path))
+                for path in filter(entry.covers_path, scan.payload.booleans):
+                    yield Field("", Kind.STRING, path, "", View("")), ""
 
     def decide(self, scan: Scan, declared: Declared) -> list[Decision]:
         """In the order of the document. Spans that the policy does not count as personal are left out."""
@@ -92,6 +101,8 @@ class Judge:
         exempt: dict[Field, tuple[list[int], list[int]]] = {}
         decisions = []
         for span in spans:
+            if span.category not in self._defined:
+                raise Blocked("a detector returned a category that the policy does not define", Cause.INTERNAL)
             if scan.lies_in_claimed_blob(span.field):
                 continue
             if span.category in self._enabled and not self._is_exempt(span, exempt):
@@ -114,7 +125,7 @@ class Judge:
 
     def _action(self, span: Span, declared: Declared) -> Action:
         path, category = span.field.path, span.category
-        if any(entry.covers(path, category) for entry in self.tool.block):
+        if self.tool.block and any(entry.covers(path, category) for entry in self.tool.block):
             return "blocked"
         allowances = [entry for entry in self.tool.allow if entry.covers(path, category)]
         if any(not entry.known_only for entry in allowances):

@@ -22,11 +22,17 @@ def guarded(
     signature = inspect.signature(function)
     if unknown := set(skip) - signature.parameters.keys():
         raise ConfigError(f"{tool_name} has no parameter {unknown.pop()} to skip")
-    skipped = {*skip, *(first for first in list(signature.parameters)[:1] if first in ("self", "cls"))}
+    receiver = next((first for first in list(signature.parameters)[:1] if first in ("self", "cls")), "")
     rest = next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
+
+    def skipped_in(bound: inspect.BoundArguments) -> set[str]:
+        # A plain function can have a parameter named `cls` too, as in a booking's class.
+        is_data = type(bound.arguments.get(receiver)) in (str, int, float, dict, list, tuple)
+        return {*skip} if is_data else {*skip, receiver}
 
     def data_of(bound: inspect.BoundArguments) -> dict[str, Any]:
         """What `**kwargs` took stands beside the named arguments, as it did in the agent's call."""
+        skipped = skipped_in(bound)
         named = {key: value for key, value in bound.arguments.items() if key not in skipped and key != rest}
         extra = bound.arguments.get(rest, {}) if rest and rest not in skipped else {}
         if named.keys() & extra.keys():
@@ -35,7 +41,7 @@ def guarded(
 
     def call_with(bound: inspect.BoundArguments, data: dict[str, Any]) -> Any:
         data = dict(data)
-        for key in bound.arguments.keys() - skipped - {rest}:
+        for key in bound.arguments.keys() - skipped_in(bound) - {rest}:
             bound.arguments[key] = data.pop(key)
         if rest and data:
             bound.arguments[rest] = data

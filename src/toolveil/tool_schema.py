@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -27,16 +28,22 @@ class ToolSchema:
         """Where `after` fails and `before` did not. A call that was already wrong is the tool's to refuse."""
         try:
             errors = self._errors(after)
-            return [path for path, _ in errors - self._errors(before)] if errors else []
+            return sorted((path for path, _ in errors - self._errors(before)), key=str) if errors else []
         except Exception as error:  # messages quote the instance, so only the type is kept
             problem = type(error).__name__.lstrip("_")
         raise Blocked(f"the tool's JSON Schema cannot be applied ({problem})", Cause.SHAPE)
 
     def _errors(self, arguments: Any) -> set[tuple[Path, Path]]:
-        if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
-            arguments = json.loads(arguments, strict=False)
-        errors = self._validator.iter_errors(arguments)
-        return {(tuple(error.absolute_path), tuple(error.absolute_schema_path)) for error in errors}
+        if isinstance(arguments, str) and arguments.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):  # then it is text
+                arguments = json.loads(arguments, strict=False)
+        return {place for error in self._validator.iter_errors(arguments) for place in _places(error)}
+
+
+def _places(error: Any) -> set[tuple[Path, Path]]:
+    """Where in the call and in the schema. An `anyOf` fails on a whole object, and its branches name the member."""
+    below = {place for cause in error.context for place in _places(cause) if len(place[0]) > len(error.absolute_path)}
+    return below or {(tuple(error.absolute_path), tuple(error.absolute_schema_path))}
 
 
 def _constants(node: Any) -> Iterator[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from pydantic import TypeAdapter
 
 from toolveil.cli.common import PolicyOption
 from toolveil.errors import ConfigError
@@ -57,6 +58,6 @@ def move_key(
 
 def _read_heads(file: Path) -> list[Head]:
     try:
-        return [Head(head["chain"], head["seq"], head["hash"]) for head in json.loads(file.read_bytes())]
-    except (ValueError, TypeError, KeyError):
+        return TypeAdapter(list[Head]).validate_python(json.loads(file.read_bytes()))
+    except ValueError:
         raise ConfigError(f"{file} is not a file that --export-heads wrote") from None

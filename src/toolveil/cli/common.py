@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ PolicyOption = Annotated[
     Path | None, typer.Option("--policy", help="A TOML policy. Default: $TOOLVEIL_POLICY, else the built-in one.")
 ]
 
+_LONG_INPUT = 50_000
 _CONTROL_CHARACTERS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if code != ord("\n")}
 
 
@@ -38,8 +40,9 @@ def open_lines(file: Path | None, *, show_progress: bool) -> Iterator[io.TextIOW
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
     errors = console(stderr=True)
-    size = file.stat().st_size if file and file.is_file() else 0
-    is_hidden = not (show_progress and errors.is_terminal and size > 50_000)
+    # A pipe has no size.
+    size = os.fstat(binary.fileno()).st_size if show_progress and errors.is_terminal else 0
+    is_hidden = size < _LONG_INPUT
     with binary, Progress(console=errors, transient=True, disable=is_hidden, redirect_stdout=False) as progress:
         source = binary if is_hidden else progress.wrap_file(binary, size, description="Reading calls")
         yield io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape")

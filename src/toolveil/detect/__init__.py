@@ -1,17 +1,18 @@
 """Steps 3 to 5. Detectors read fields and return spans; they never change a call."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
+from toolveil.errors import Blocked, Cause
 from toolveil.payload import Field, Payload
-from toolveil.payload.views import Edit, apply_edits
 from toolveil.policy import ToolPolicy
 
 # Stands in for text that is already accounted for. Parsing removes it from the input, so it cannot be forged.
 TAKEN = "\x00"
 
+_FREE = re.compile(rb"\x00+")
 _CORE = re.compile(r"[^\W_](?:.*[^\s\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e])?", re.DOTALL)
 
 
@@ -44,21 +45,29 @@ class Scan:
         # Values that the tool's schema lists, which the models are spared.
         self.constants: frozenset[str] = frozenset()
         self.placeholders: set[str] = set()
-        self._taken: dict[Field, list[tuple[int, int]]] = {}
+        self._claims: dict[Field, _Claims] = {}
         for field in self.fields:
-            if len(field.text) > 3 and (matches := list(placeholders.finditer(field.text))):
-                self._taken[field] = [match.span() for match in matches]
-                self.placeholders.update(match[0] for match in matches)
+            if len(field.text) > 3:
+                for match in placeholders.finditer(field.text):
+                    self._claims_in(field).take(*match.span())
+                    self.placeholders.add(match[0])
+        # An attachment blocks the call or passes whole. Its base64 is no text, and a chance match would destroy it.
+        for field, attachment in payload.attachments:
+            self._claims_in(field).hide(attachment.start, attachment.end)
+
+    def _claims_in(self, field: Field) -> "_Claims":
+        if field not in self._claims:
+            self._claims[field] = _Claims(field.text)
+        return self._claims[field]
 
     def remaining(self, field: Field) -> str:
-        """The field's text with placeholders and spans blanked out, at the same offsets."""
-        taken = self._taken.get(field)
-        return blank(field.text, taken) if taken else field.text
+        """The field's text with placeholders, attachments and spans blanked out, at the same offsets."""
+        claims = self._claims.get(field)
+        return claims.remaining() if claims else field.text
 
     def is_taken(self, field: Field, position: int) -> bool:
-        taken = self._taken.get(field, [])
-        index = bisect_right(taken, position, key=lambda claim: claim[0])
-        return index > 0 and position < taken[index - 1][1]
+        claims = self._claims.get(field)
+        return claims is not None and claims.mask[position : position + 1] == b"\1"
 
     def lies_in_claimed_blob(self, field: Field) -> bool:
         """Base64 that is itself a finding, such as Basic credentials, is dealt with as a whole."""
@@ -69,7 +78,7 @@ class Scan:
         return False
 
     def unread(self, field: Field) -> str:
-        """`remaining`, less what no model needs to see: schema constants, attachments, base64 that was opened."""
+        """`remaining`, less what no model needs to see: schema constants, and base64 that was opened."""
         if field.text in self.constants:
             return ""
         return blank(self.remaining(field), field.blobs) if field.blobs else self.remaining(field)
@@ -77,37 +86,64 @@ class Scan:
     def add(self, spans: Iterable[Span]) -> list[Span]:
         """Keep the parts of `spans` that nothing has claimed, and return them."""
         added: list[Span] = []
-        for span in spans:
-            taken = self._taken.setdefault(span.field, [])
-            for start, end in list(_free_parts(span, taken)):
-                taken.insert(bisect_right(taken, (start, end)), (start, end))
-                added.append(span._replace(start=start, end=end))
+        for field, start, end, category, detector in spans:
+            if not 0 <= start <= end <= len(field.text):
+                raise Blocked("a detector returned a span that lies outside its field", Cause.INTERNAL)
+            if field.blobs and (blobs := _blobs_touched(field, start, end)):
+                if category not in (self.tool.categories or ()):
+                    continue  # it would not be replaced, and would hide what is found inside
+                start, end = min(start, blobs[0][0]), max(end, blobs[-1][1])  # base64 is replaced whole or not at all
+            claims = self._claims_in(field)
+            for part in claims.free_parts(start, end):
+                claims.take(*part)
+                added.append(Span(field, *part, category, detector))
         self.spans += added
         return added
 
 
+class _Claims:
+    """The characters of one text that are accounted for."""
+
+    __slots__ = ("_blanked", "_new", "_text", "mask")
+
+    def __init__(self, text: str) -> None:
+        self._text = self._blanked = text
+        self._new: list[tuple[int, int]] = []
+        self.mask = bytearray(len(text))
+
+    def take(self, start: int, end: int) -> None:
+        self.mask[start:end] = b"\1" * (end - start)
+        self.hide(start, end)
+
+    def hide(self, start: int, end: int) -> None:
+        self._new.append((start, end))
+
+    def remaining(self) -> str:
+        if self._new:
+            self._blanked, self._new = blank(self._blanked, self._new), []
+        return self._blanked
+
+    def free_parts(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The stretch itself if it is free, and else its free pieces, trimmed of punctuation."""
+        if self.mask.find(1, start, end) < 0:
+            return [(start, end)] if start < end else []
+        gaps = _FREE.finditer(self.mask, start, end)
+        return [core.span() for gap in gaps if (core := _CORE.search(self._text, *gap.span()))]
+
+
 def blank(text: str, ranges: Iterable[tuple[int, int]]) -> str:
-    return apply_edits(text, (Edit(start, end, TAKEN * (end - start)) for start, end in ranges))
+    pieces: list[str] = []
+    position = 0
+    for start, end in sorted(ranges):
+        if end > position:
+            pieces += (text[position:start], TAKEN * (end - max(start, position)))
+            position = end
+    return "".join([*pieces, text[position:]])
 
 
-def _free_parts(span: Span, taken: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    start, end = span.start, span.end
-    # Base64 is replaced whole or not at all.
-    blobs = span.field.blobs
-    for edge in (start, end - 1):
-        if index := bisect_right(blobs, edge, key=lambda blob: blob[0]):
-            blob_start, blob_end = blobs[index - 1]
-            if edge < blob_end:
-                start, end = min(start, blob_start), max(end, blob_end)
-    index = bisect_right(taken, start, key=lambda claim: claim[1])
-    if index == len(taken) or taken[index][0] >= end:
-        yield start, end
-        return
-    while start < end:
-        gap_end, resume = taken[index] if index < len(taken) else (end, end)
-        if core := _CORE.search(span.field.text, start, min(gap_end, end)):
-            yield core.span()
-        start, index = resume, index + 1
+def _blobs_touched(field: Field, start: int, end: int) -> tuple[tuple[int, int], ...]:
+    first = bisect_right(field.blobs, start, key=lambda blob: blob[1])
+    return field.blobs[first : bisect_left(field.blobs, end, key=lambda blob: blob[0])]
 
 
 class Detector(Protocol):

@@ -1,5 +1,6 @@
 """A value that is known, or was found once, is found everywhere after."""
 
+import threading
 from collections.abc import Iterable, Iterator
 
 from toolveil import categories
@@ -31,7 +32,7 @@ _ALSO_WORDS = frozenset(
 _SHORTEST_NUMBER = 7
 
 
-def is_distinctive(value: str, category: str) -> bool:
+def is_distinctive(value: str, category: str, *, is_declared: bool = False) -> bool:
     """Whether seeing this text again is enough to know that it is the same value."""
     words = words_of(value)
     joined = "".join(words)
@@ -39,27 +40,37 @@ def is_distinctive(value: str, category: str) -> bool:
         return len(joined) >= _SHORTEST_NUMBER
     if category == categories.PERSON_NAME:
         return len(joined) >= (3 if joined.isascii() else 2) and (len(words) > 1 or joined not in _ALSO_WORDS)
+    if is_declared:
+        return len(joined) >= 3
     # A password such as "welcome" is a word too.
-    return len(joined) >= 5 and (len(words) > 1 or len(joined) >= 12 or not value.isalpha())
+    may_be_a_word = value.isalpha() and len(words) == 1 and len(value) < 12 and (value[1:].islower() or value.isupper())
+    return len(joined) >= 5 and not may_be_a_word
 
 
 class KnownValues:
     def __init__(self, values: Iterable[tuple[str, str]] = ()) -> None:
         self._phrases = Phrases()
-        self.learn(values)
+        self._learned: set[tuple[str, str]] = set()
+        self._learning = threading.Lock()
+        if values:
+            self.learn(values)
 
-    def learn(self, values: Iterable[tuple[str, str]]) -> None:
-        """Take (category, value) pairs."""
-        for category, value in set(values):
-            if is_distinctive(value, category):
-                self._phrases.add(value, category)
+    def learn(self, values: Iterable[tuple[str, str]], *, is_declared: bool = False) -> None:
+        """Take (category, value) pairs that were found, or that the user declared."""
+        with self._learning:
+            for category, value in dict.fromkeys(values):
+                if (category, value) not in self._learned and is_distinctive(value, category, is_declared=is_declared):
+                    self._phrases.add(value, category)
+                    self._learned.add((category, value))
 
     def detect(self, scan: Scan) -> Iterator[Span]:
         if not self._phrases:
             return
+        found: dict[str, list[tuple[int, int, str]]] = {}  # large payloads repeat their keys
         for field in scan.fields:
-            text = scan.remaining(field)
-            for start, end, category in self._phrases.find(text):
+            if (text := scan.remaining(field)) not in found:
+                found[text] = list(self._phrases.find(text))
+            for start, end, category in found[text]:
                 if field.kind is Kind.STRING or not _is_part_of_identifier(text, start, end):
                     yield Span(field, start, end, category, "known")
 

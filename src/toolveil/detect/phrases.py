@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolveil.letters import UNSPACED, WORD_CHAR
+from toolveil.letters import MARKS, UNSPACED, WORD_CHAR
 from toolveil.payload.layers import fold
 
-_WORD = re.compile(rf"[{UNSPACED}]|\d+|(?:(?!\d){WORD_CHAR})+")
+_WORD = re.compile(rf"[{UNSPACED}]|\d+|(?:[^\W\d_{UNSPACED}]++|(?!\d)[{MARKS}])++")
+_NEXT_WORD = re.compile(rf".{{0,3}}?({_WORD.pattern})", re.DOTALL)
 _ONE_WORD_CHAR = re.compile(WORD_CHAR)
-_LONGEST_GAP = 3
+# These two bound the work at each place in a text.
 _MOST_WORDS = 64
+_MOST_SPELLINGS = 32
 _END = ""
 
 
@@ -20,11 +22,21 @@ def words_of(text: str) -> list[str]:
 
 def comparable(value: str, category: str) -> str:
     """One form for the spellings of a value: `(415) 555-0137` and `415.555.0137`, or a name in any case."""
-    return fold(value).strip().casefold() if category in ("EMAIL", "IP_ADDRESS") else "".join(words_of(value))
+    # Not casefold: straße.example and strasse.example are two domains.
+    return fold(value).strip().lower() if category in ("EMAIL", "IP_ADDRESS") else "".join(words_of(value))
+
+
+class _Spelling(NamedTuple):
+    phrase: str
+    category: str
+    # How many characters stand before the first word.
+    lead: int
+    # The trie holds only its first words, so it is found only as it was given.
+    is_cut: bool
 
 
 class Phrases:
-    """A trie of words. Adding is cheap, which suits a session that learns as it goes."""
+    """A trie of words. Adding is cheap, which suits a session that learns as it goes, and safe beside `find`."""
 
     def __init__(self) -> None:
         self._root: dict[str, Any] = {}
@@ -34,48 +46,49 @@ class Phrases:
 
     def add(self, phrase: str, category: str) -> None:
         phrase = fold(phrase)
-        words = list(_WORD.finditer(phrase))
-        if not words:
+        if not (first := _WORD.search(phrase)):
             return
-        spelled = [word[0].casefold() for word in words]
+        words = [word.casefold() for word in _WORD.findall(phrase)]
+        joined = "".join(words)
         # A number is the same with or without its separators.
-        for form in (spelled, ["".join(spelled)]) if "".join(spelled).isdigit() else (spelled[:_MOST_WORDS],):
+        for form in (words, [joined]) if joined.isdigit() else (words,):
             node = self._root
-            for word in form:
+            for word in form[:_MOST_WORDS]:
                 node = node.setdefault(word, {})
-            node.setdefault(_END, {}).setdefault(phrase, (category, words[0].start(), len(words) > _MOST_WORDS))
+            spellings = node.get(_END, ())
+            if all(spelling.phrase != phrase for spelling in spellings):
+                new = _Spelling(phrase, category, first.start(), len(form) > _MOST_WORDS)
+                node[_END] = (*spellings[1 - _MOST_SPELLINGS :], new)
 
     def find(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The longest phrase at each place, as start, end and category."""
-        words = list(_WORD.finditer(text))
         resume = 0
-        for first, word in enumerate(words):
+        for word in _WORD.finditer(text):
             node = self._root.get(word[0].casefold())
             if node is None or word.start() < resume:
                 continue
-            found, last = None, first
+            found, end = None, word.end()
             while node is not None:
                 if _END in node:
-                    found = _place(text, word.start(), words[last].end(), node[_END]) or found
-                last += 1
-                if last == len(words) or words[last].start() - words[last - 1].end() > _LONGEST_GAP:
+                    found = _place(text, word.start(), end, node[_END]) or found
+                if not (following := _NEXT_WORD.match(text, end)):
                     break
-                node = node.get(words[last][0].casefold())
+                node, end = node.get(following[1].casefold()), following.end()
             if found:
                 yield found
                 resume = found[1]
 
 
-def _place(text: str, start: int, end: int, phrases: dict[str, tuple[str, int, bool]]) -> tuple[int, int, str] | None:
+def _place(text: str, start: int, end: int, spellings: tuple[_Spelling, ...]) -> tuple[int, int, str] | None:
     """Prefer the phrase exactly as it was given, so that a password's last "!" goes with it."""
     loose = None
-    for phrase, (category, lead, is_cut) in phrases.items():
+    for phrase, category, lead, is_cut in spellings:
         if start >= lead and text.startswith(phrase, start - lead):
             loose = start - lead, start - lead + len(phrase), category
             break
         if not is_cut:
             loose = start, end, category
-    if loose is None or any(splits_a_word(text, edge) for edge in loose[:2]):
+    if loose is None or splits_a_word(text, loose[0]) or splits_a_word(text, loose[1]):
         return None
     return loose
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+_MISTAKEN_FOR_ARGUMENTS = ("args", "parameters", "params", "tool_input", "tool_args", "kwargs")
+
 
 class ToolCall(NamedTuple):
     name: str
@@ -14,19 +16,27 @@ class ToolCall(NamedTuple):
 
 def read_call(item: Any) -> ToolCall:
     """Ours, OpenAI's (Chat and Responses), Anthropic's or MCP's. Raises `ValueError`, quoting nothing of the item."""
-    if not isinstance(item, Mapping):
+    call = _unwrapped(item)
+    if not isinstance(call, Mapping):
         raise ValueError("a call is a JSON object")
-    if "method" in item and "tool_name" not in item:
+    name = call.get("tool_name", call.get("name"))
+    if not isinstance(name, str) or not name:
+        hint = '; give each item of "tool_calls" by itself' if "tool_calls" in call else ""
+        raise ValueError(f'a call needs "tool_name" or "name", as a string{hint}')
+    given = [key for key in ("arguments", "input") if key in call]
+    if not given and (near := next((key for key in _MISTAKEN_FOR_ARGUMENTS if key in call), None)):
+        raise ValueError(f'a call has its arguments under "arguments", not "{near}"')
+    # In any other record "name" may be a person's, and a tool's name is reported as it is.
+    if not given and call is item and "tool_name" not in call:
+        raise ValueError('a call with a "name" needs "arguments" or "input"')
+    return ToolCall(name, next((call[key] for key in given if call[key] is not None), {}))
+
+
+def _unwrapped(item: Any) -> Any:
+    if not isinstance(item, Mapping) or "tool_name" in item:
+        return item
+    if "method" in item and "name" not in item:
         if item["method"] != "tools/call":
             raise ValueError('an MCP request is a call only if its method is "tools/call"')
-        return read_call(item.get("params"))
-    for wrapper in ("function", "custom"):
-        if isinstance(item.get(wrapper), Mapping) and "tool_name" not in item:
-            return read_call(item[wrapper])
-    name = item.get("tool_name", item.get("name"))
-    if not isinstance(name, str) or not name:
-        raise ValueError('a call needs "tool_name" or "name", as a string')
-    given = [key for key in ("arguments", "input") if item.get(key) is not None]
-    if not given and (near := next((key for key in ("args", "parameters", "params") if key in item), None)):
-        raise ValueError(f'a call has its arguments under "arguments", not "{near}"')
-    return ToolCall(name, item[given[0]] if given else {})
+        return item.get("params")
+    return next((item[key] for key in ("function", "custom") if isinstance(item.get(key), Mapping)), item)

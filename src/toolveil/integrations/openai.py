@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolveil.gateway import Gateway
-from toolveil.integrations.calls import read_call
+from toolveil.integrations.calls import ToolCall, read_call
 from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict
 from toolveil.session import Session
 
@@ -22,7 +22,7 @@ def run_tool_calls(
     schemas. A blocked call comes back as an error message, and its function does not run.
     """
     toolbox = Toolbox(guard, functions, _schemas(tools))
-    return [_message(item, toolbox.run(read_call(item), free_text=_is_custom(item))) for item in _calls(calls)]
+    return [_message(item, toolbox.run(_read(item), free_text=_is_custom(item))) for item in _calls(calls)]
 
 
 async def arun_tool_calls(
@@ -30,15 +30,23 @@ async def arun_tool_calls(
 ) -> list[Any]:
     """As `run_tool_calls`. The calls run at the same time, and the functions may be async."""
     toolbox, items = Toolbox(guard, functions, _schemas(tools)), _calls(calls)
-    outcomes = await asyncio.gather(*(toolbox.arun(read_call(item), free_text=_is_custom(item)) for item in items))
+    outcomes = await asyncio.gather(*(toolbox.arun(_read(item), free_text=_is_custom(item)) for item in items))
     return list(map(_message, items, outcomes))
 
 
 def _calls(items: Iterable[Any] | None) -> list[dict[str, Any]]:
     """A response's output also holds messages, reasoning and hosted tools, which have already run."""
     return [
-        item for item in map(as_dict, items or ()) if item.get("type", "function") in _CHAT_CALLS + _RESPONSES_CALLS
+        item for item in map(as_dict, items or ()) if (item.get("type") or "function") in _CHAT_CALLS + _RESPONSES_CALLS
     ]
+
+
+def _read(item: dict[str, Any]) -> ToolCall:
+    """A model can write a call with no name. It still needs an answer, which is that there is no such tool."""
+    try:
+        return read_call(item)
+    except ValueError:
+        return ToolCall("", {})
 
 
 def _is_custom(item: dict[str, Any]) -> bool:

@@ -22,6 +22,9 @@ class Outcome(NamedTuple):
     text: str
     is_error: bool
 
+    def __repr__(self) -> str:
+        return f"Outcome(is_error={self.is_error})"
+
 
 class _Unusable(Exception):
     """The model's call does not fit any function; it is told so."""
@@ -42,10 +45,11 @@ class Toolbox:
         """An exception from the function itself is not caught: its text is not ours to show to a model."""
 
         def dispatch(arguments: Any) -> Any:
-            function = self._bound(call.name, arguments, free_text)
-            if inspect.iscoroutinefunction(function):
+            result = self._bound(call.name, arguments, free_text)()
+            if inspect.iscoroutine(result):
+                result.close()
                 raise TypeError(f"{call.name} is async; use the async variant of this call")
-            return function()
+            return result
 
         try:
             return _success(
@@ -75,7 +79,7 @@ class Toolbox:
         try:
             keywords = json.loads(arguments or "{}", strict=False) if isinstance(arguments, str) else arguments
             inspect.signature(function).bind(**keywords)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             raise _Unusable(f"the arguments must be a JSON object that fits the parameters of {name}") from None
         return partial(function, **keywords)
 

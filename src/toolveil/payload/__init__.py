@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import jsontext
 from toolveil.payload.blobs import Attachment, file_kind, find_blobs
 from toolveil.payload.fields import Field, Kind, Path, column_labels, member_label
-from toolveil.payload.layers import JsonNumber, JsonString, readable
+from toolveil.payload.layers import JsonNumber, JsonString, folded, unescaped
 from toolveil.payload.views import Edit, Spellings, View, apply_edits
 
 __all__ = ["MAX_BYTES", "MAX_DEPTH", "Edit", "Field", "Kind", "Path", "Payload", "Spellings", "check_depth"]
@@ -25,7 +26,7 @@ _Inside = tuple[Field, int, int] | None
 
 
 def _measure(arguments: Any) -> None:
-    """Refuse oversized input before any work is spent on it."""
+    """Refuse oversized input before any work is spent on it. Sizes are about those of compact JSON."""
     size, level, depth = 0, [arguments], 0
     while level:
         below: list[Any] = []
@@ -33,19 +34,32 @@ def _measure(arguments: Any) -> None:
             if isinstance(value, str):
                 size += len(value) if value.isascii() else len(value.encode(errors="replace"))
             elif isinstance(value, dict | list | tuple):
-                check_depth(depth)
                 size += len(value)
+                check_depth(depth)
+                check_size(size)
                 below += [*value, *value.values()] if isinstance(value, dict) else value
             else:
-                size += 1
-            if size > MAX_BYTES:
-                raise Blocked(f"the arguments are larger than the limit of {MAX_BYTES >> 20} MB", Cause.UNREADABLE)
+                size += 1 + value.bit_length() * 3 // 10 if isinstance(value, int) else 3
+        check_size(size)
         level, depth = below, depth + 1
 
 
 def check_depth(depth: int) -> None:
     if depth >= MAX_DEPTH:
         raise Blocked(f"the arguments are nested deeper than the limit of {MAX_DEPTH}", Cause.UNREADABLE)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Blocked(f"the arguments are larger than the limit of {MAX_BYTES >> 20} MB", Cause.UNREADABLE)
+
+
+def _as_json(view: View) -> Any:
+    """The object, list or string that the view spells, or `None`."""
+    try:
+        return jsontext.loads(view.text) if view.depth <= MAX_LAYERS and _STARTS_AS_JSON.match(view.text) else None
+    except ValueError:
+        return None
 
 
 class _Source:
@@ -66,8 +80,10 @@ class _JsonSource(_Source):
         self._literals: Iterator[re.Match[str]] = _JSON_LITERAL.finditer(document.text)
 
     def next_view(self, text: str, path: Path, kind: Kind) -> View:
-        layer = JsonNumber if kind is Kind.NUMBER else JsonString
-        return layer(self._document, *next(self._literals).span())
+        start, end = next(self._literals).span()
+        if kind is Kind.NUMBER:
+            return JsonNumber(self._document, start, end)
+        return JsonString(self._document, start, end, text)
 
 
 class Payload:
@@ -77,7 +93,8 @@ class Payload:
         _measure(arguments)
         self.arguments = arguments
         self.fields: list[Field] = []
-        self.attachments: list[tuple[Field, str]] = []
+        self.attachments: list[tuple[Field, Attachment]] = []
+        self.booleans: list[Path] = []
         self._roots: dict[View, tuple[Path, Kind]] = {}
         # The arguments with JSON strings opened, and a `Field` in place of each key, string and number.
         self.tree = self._walk(arguments, (), "", _Source(self._roots), None)
@@ -85,7 +102,10 @@ class Payload:
     def _walk(self, value: Any, path: Path, label: str, source: _Source, inside: _Inside) -> Any:
         if isinstance(value, str):
             return self._open(source.next_view(value, path, Kind.STRING), Kind.STRING, path, label, inside)
-        if value is None or isinstance(value, bool):
+        if value is None:
+            return None
+        if isinstance(value, bool):
+            self.booleans.append(path)
             return value
         if isinstance(value, int | float):
             view = source.next_view(jsontext.number_text(value), path, Kind.NUMBER)
@@ -119,14 +139,12 @@ class Payload:
         if len(raw) < 12 and raw.isascii() and raw.isidentifier():  # most keys; no layer fits in here
             self.fields.append(Field(raw, kind, path, label, view, inside))
             return self.fields[-1]
-        if kind is Kind.STRING and view.depth <= MAX_LAYERS and _STARTS_AS_JSON.match(raw):
-            try:
-                document = jsontext.loads(raw)
-            except ValueError:
-                pass
-            else:
-                return self._walk(document, path, label, _JsonSource(view), inside)
-        view = readable(view, MAX_LAYERS)
+        for layer in chain([view], unescaped(view, MAX_LAYERS)):
+            # Backslashes that were undone outside JSON cannot be written back, so such text is read as text.
+            may_be_json = kind is Kind.STRING and (layer is view or "\\" not in raw)
+            if may_be_json and (document := _as_json(layer)) is not None:
+                return self._walk(document, path, label, _JsonSource(layer), inside)
+        view = folded(layer)
         if view.depth > MAX_LAYERS:
             raise Blocked(f"a value is encoded more than {MAX_LAYERS} times over", Cause.UNREADABLE)
         field = Field(view.text, kind, path, label, view, inside)
@@ -136,7 +154,7 @@ class Payload:
         field.blobs = tuple((blob.start, blob.end) for blob in blobs)
         for blob in blobs:
             if isinstance(blob, Attachment):
-                self.attachments.append((field, blob.kind))
+                self.attachments.append((field, blob))
             else:
                 self._open(blob, kind, path, label, (field, blob.start, blob.end))
         return field
@@ -151,7 +169,11 @@ class Payload:
                 assert view.parent
                 by_depth[depth - 1][view.parent] += view.lift(view_edits, spellings)
         changed = {self._roots[view]: apply_edits(view.text, view_edits) for view, view_edits in by_depth[0].items()}
-        touched = {path[:length] for path, _ in changed for length in range(len(path) + 1)}
+        touched: set[Path] = set()
+        for path, _ in changed:
+            while path not in touched:
+                touched.add(path)
+                path = path[:-1]
 
         def rebuild(value: Any, path: Path) -> Any:
             if path not in touched:

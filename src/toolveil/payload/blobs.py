@@ -52,13 +52,16 @@ class Base64Text(View):
     def lift(self, edits: list[Edit], spellings: Spellings) -> list[Edit]:
         text, blob = apply_edits(self.text, edits), self._blob
         spellings.setdefault(("base64", self.text), blob)
-        encode = base64.urlsafe_b64encode if "-" in blob or "_" in blob else base64.b64encode
+        is_unpadded = "\n" not in blob and len(blob) % 4 > 0
+        # A blob that shows neither alphabet is taken as URL-safe if it has dropped its padding.
+        is_urlsafe = "-" in blob or "_" in blob or (is_unpadded and "+" not in blob and "/" not in blob)
+        encode = base64.urlsafe_b64encode if is_urlsafe else base64.b64encode
         encoded = encode(text.encode(self._codec, "replace")).decode()
         if "\n" in blob:
             width = len(blob.splitlines()[0])
             lines = (encoded[start : start + width] for start in range(0, len(encoded), width))
             encoded = ("\r\n" if "\r" in blob else "\n").join(lines)
-        elif len(blob) % 4:
+        elif is_unpadded:
             encoded = encoded.rstrip("=")
         return [Edit(self.start, self.end, spellings.get(("base64", text), encoded))]
 
@@ -75,7 +78,9 @@ def _as_text(data: bytes) -> tuple[str, str] | None:
             text = data.decode(codec)
         except UnicodeDecodeError:
             continue
-        if not _CONTROL.search(text):
+        # Mail logins and protobuf put a few control characters between their strings.
+        spare = len(text) // 6 if codec == "utf-8" and len(data) >= 16 else 0
+        if len(text) - len(_CONTROL.sub("", text)) <= spare:
             return text, codec
     return None
 

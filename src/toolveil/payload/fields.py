@@ -9,6 +9,9 @@ from toolveil.payload.views import View
 
 Path = tuple[str | int, ...]
 
+# In characters, where a path is reported.
+LONGEST_PATH = 500
+
 
 class Kind(Enum):
     STRING = auto()
@@ -34,10 +37,12 @@ class Field:
 def show_path(path: Path, hidden: Mapping[Path, str]) -> str:
     """`customer.emails[0]`, with the keys at the `hidden` paths replaced."""
     steps = (
-        f"[{step}]" if isinstance(step, int) else "." + hidden.get(path[: depth + 1], step)
+        f"[{step}]"
+        if isinstance(step, int)
+        else "." + ((hidden and hidden.get(path[: depth + 1])) or step[:LONGEST_PATH])
         for depth, step in enumerate(path)
     )
-    return "".join(steps).removeprefix(".")
+    return "".join(steps).removeprefix(".")[:LONGEST_PATH]
 
 
 _NAMING_KEYS = (

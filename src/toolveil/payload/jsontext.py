@@ -39,11 +39,16 @@ def loads(text: str) -> Any:
     try:
         return _DECODER.decode(text)
     except RecursionError:
-        raise Blocked("the JSON is nested too deeply", Cause.UNREADABLE) from None
+        raise Blocked("the JSON is nested deeper than the limit", Cause.UNREADABLE) from None
 
 
 def number_text(number: float) -> str:
-    return number.spelling if isinstance(number, SpelledNumber) else json.dumps(number)
+    if isinstance(number, SpelledNumber):
+        return number.spelling
+    try:
+        return int.__repr__(number) if isinstance(number, int) else json.dumps(number)
+    except ValueError:
+        raise Blocked("a number has more digits than Python will write", Cause.UNREADABLE) from None
 
 
 def quote(text: str) -> str:

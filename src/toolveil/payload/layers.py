@@ -5,21 +5,21 @@ import json
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from html.entities import html5
 from urllib.parse import quote, unquote
 
 from toolveil.payload import jsontext
-from toolveil.payload.views import Edit, Spellings, Unescaped, View, apply_edits
+from toolveil.payload.views import Edit, Encoding, Spellings, Unescaped, View, apply_edits
 
 _UNICODE_ESCAPE = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
 _JSON_ESCAPE = re.compile(_UNICODE_ESCAPE + r"|\\.")
 
 _TAIL = r"(?:%[89abAB][0-9a-fA-F])"
-# A lone escape after an apostrophe is SQL's LIKE '%4155...', and decoding it would eat two digits.
+# A lone escape after a quote is SQL's LIKE '%4155...', and decoding it would eat two digits.
 _PERCENT = (
-    r"%(?:(?<!'%)|(?=..%[0-9a-fA-F]{2}))"
+    r"%(?:(?<![\"']%)|(?![0-9]{2})|(?=..%[0-9a-fA-F]{2}))"
     rf"(?:[0-7][0-9a-fA-F]|[cdCD][0-9a-fA-F]{_TAIL}|[eE][0-9a-fA-F]{_TAIL}{{2}}|[fF][0-4]{_TAIL}{{3}})"
 )
 _ENTITY = r"&#\d{1,7};?|&#[xX][0-9a-fA-F]{1,6};?|&[A-Za-z][A-Za-z0-9]{1,31};"
@@ -29,9 +29,18 @@ _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|\\[A-Z]")
 _MAY_BE_ENCODED = re.compile(r"[%&\\<]|://|mailto:|\?\w+=")
 _URL_PIECE = re.compile(r"[^\s\"'<>`]+")
 _URL_SIGN = re.compile(rf"://|^mailto:|\?\w+=|{_PERCENT}")
-_MARKUP = re.compile(rf"</[A-Za-z][\w:.-]*>|<br ?/?>|{_ENTITY}")
+_TAG = re.compile(r"</[A-Za-z][\w:.-]*+>|<br ?/?>|<[A-Za-z][\w:.-]*+\s++[\w:.-]++=[\"']")
+_ONE_ENTITY = re.compile(_ENTITY)
+_ONE_PERCENT = re.compile(_PERCENT)
+
+_JSON = Encoding("json", lambda text: jsontext.quote(text)[1:-1], True)
+_URL = Encoding("url", lambda text: quote(text, safe="", errors="surrogatepass"), True)
+_MARKUP = Encoding("markup", html.escape, True)
+_PERHAPS_MARKUP = Encoding("entities", html.escape, False)
+_TEXT = Encoding("text", str, False)
 
 
+@lru_cache(maxsize=4096)
 def _unescape(sequence: str) -> str:
     if sequence[0] == "%":
         return unquote(sequence)
@@ -45,11 +54,11 @@ class JsonString(Unescaped):
 
     __slots__ = ()
 
-    def __init__(self, parent: View, start: int, end: int) -> None:
-        super().__init__(parent, start + 1, end - 1, _JSON_ESCAPE, _unescape)
+    def __init__(self, parent: View, start: int, end: int, text: str) -> None:
+        super().__init__(parent, (start + 1, end - 1), _JSON_ESCAPE, _unescape, text)
 
-    def encoding_at(self, source_position: int) -> tuple[str, Callable[[str], str]]:
-        return "json", lambda text: jsontext.quote(text)[1:-1]
+    def encoding_of(self, source_start: int, source_end: int) -> Encoding:
+        return _JSON
 
 
 class JsonNumber(View):
@@ -71,7 +80,7 @@ class Escapes(Unescaped):
     def __init__(self, parent: View) -> None:
         text = parent.text
         in_code = "\\" in text and not _WINDOWS_PATH.search(text)
-        super().__init__(parent, 0, len(text), _ESCAPES_IN_CODE if in_code else _ESCAPES, _unescape)
+        super().__init__(parent, (0, len(text)), _ESCAPES_IN_CODE if in_code else _ESCAPES, _unescape)
 
     @cached_property
     def _url_bounds(self) -> list[int]:
@@ -79,22 +88,19 @@ class Escapes(Unescaped):
         return [bound for piece in pieces if _URL_SIGN.search(piece[0]) for bound in piece.span()]
 
     @cached_property
-    def _is_markup(self) -> bool:
-        return bool(_MARKUP.search(self.source))
+    def _outside_urls(self) -> Encoding:
+        return _MARKUP if _TAG.search(self.source) else _PERHAPS_MARKUP if _ONE_ENTITY.search(self.source) else _TEXT
 
-    def encoding_at(self, source_position: int) -> tuple[str, Callable[[str], str]]:
-        # In text that was encoded twice, escaping once is valid at both depths.
-        if isinstance(self.parent, Escapes):
-            return "inner", str
-        if bisect_right(self._url_bounds, source_position) % 2:
-            return "url", lambda text: quote(text, safe="", errors="surrogatepass")
-        return ("html", html.escape) if self._is_markup else ("text", str)
+    def encoding_of(self, source_start: int, source_end: int) -> Encoding:
+        if isinstance(self.parent, Escapes):  # only parts of a text are encoded twice: those that show it
+            return _URL if _ONE_PERCENT.search(self.source, source_start, source_end) else _TEXT
+        return _URL if bisect_right(self._url_bounds, source_start) % 2 else self._outside_urls
 
 
 _LOOK_ALIKES = re.compile(
-    r"[\x00\xa0\xad\u034f\u061c\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59\u180e"
-    r"\u2000-\u2013\u202a-\u202f\u205f-\u206f\u2212\u2460-\u2468\u24b6-\u24ea\u3000\ud800-\udfff\ufe00-\ufe0e"
-    r"\ufe50-\ufe6b\ufeff\uff01-\uff5e\U0001d400-\U0001d7ff\U000e0001-\U000e007f]"
+    r"[\x00\xa0\xad\u034f\u061c\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59\u115f\u1160\u180e"
+    r"\u2000-\u2013\u202a-\u202f\u205f-\u206f\u2212\u2460-\u2468\u24b6-\u24ea\u3000\u3164\ud800-\udfff\ufe00-\ufe0f"
+    r"\ufe50-\ufe6b\ufeff\uff01-\uff5e\uffa0\U0001d400-\U0001d7ff\U000e0001-\U000e007f\U000e0100-\U000e01ef]"
 )
 
 
@@ -103,7 +109,7 @@ def _plain_form(character: str) -> str:
     kind = unicodedata.category(character)
     if "\U000e0020" <= character <= "\U000e007e":  # invisible copies of ASCII
         return chr(ord(character) - 0xE0000)
-    if kind in ("Cc", "Cf", "Mn"):
+    if kind in ("Cc", "Cf", "Mn") or character in "\u115f\u1160\u3164\uffa0":  # letters that show nothing
         return ""
     if kind == "Nd":
         return str(unicodedata.digit(character))
@@ -121,24 +127,28 @@ class Folded(Unescaped):
     __slots__ = ()
 
     def __init__(self, parent: View) -> None:
-        super().__init__(parent, 0, len(parent.text), _LOOK_ALIKES, _plain_form)
+        super().__init__(parent, (0, len(parent.text)), _LOOK_ALIKES, _plain_form)
 
-    def lift(self, edits: list[Edit], spellings: Spellings) -> list[Edit]:
-        return [Edit(*self.source_range(edit.start, edit.end), edit.text) for edit in edits]
-
-    def original(self, start: int, end: int) -> str:
-        return self.source[slice(*self.source_range(start, end))]
+    def encoding_of(self, source_start: int, source_end: int) -> Encoding:
+        return _TEXT
 
 
-def readable(view: View, max_depth: int) -> View:
-    """Undo escapes until none are left or `max_depth` is passed, then fold look-alikes."""
+def unescaped(view: View, max_depth: int) -> Iterator[View]:
+    """Each layer of escapes in turn, until none is left or `max_depth` is passed."""
     if _MAY_BE_ENCODED.search(view.text):
-        view = Escapes(view)
+        yield (view := Escapes(view))
         while view.depth <= max_depth and _ESCAPES.search(view.text) and (inner := Escapes(view)).text != view.text:
-            view = inner
-    return Folded(view) if _LOOK_ALIKES.search(view.text) else view
+            yield (view := inner)
+
+
+def _has_look_alikes(text: str) -> bool:
+    return "\0" in text if text.isascii() else bool(_LOOK_ALIKES.search(text))
+
+
+def folded(view: View) -> View:
+    return Folded(view) if _has_look_alikes(view.text) else view
 
 
 def fold(text: str) -> str:
     """A value as detectors would read it."""
-    return _LOOK_ALIKES.sub(lambda match: _plain_form(match[0]), text)
+    return _LOOK_ALIKES.sub(lambda match: _plain_form(match[0]), text) if _has_look_alikes(text) else text

@@ -5,67 +5,93 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import ipaddress
 import pathlib
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from pydantic import AnyUrl, BaseModel
 
 from toolveil.errors import Blocked, Cause
-from toolveil.payload import check_depth
+from toolveil.payload import check_depth, check_size
 
-_READ_AS_TEXT = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, uuid.UUID, pathlib.PurePath, AnyUrl)
+_REBUILT_FROM_TEXT = (pathlib.PurePath, AnyUrl)
+_READ_AS_TEXT = (
+    *_REBUILT_FROM_TEXT,
+    *(datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, uuid.UUID),
+    *(ipaddress.IPv4Address, ipaddress.IPv6Address),
+)
 _COLLECTIONS = (list, tuple, set, frozenset)
 
 
+def _namespaces(model: BaseModel) -> list[dict[str, Any]]:
+    return [vars(model), model.__pydantic_extra__ or {}, model.__pydantic_private__ or {}]
+
+
 def _members(value: Any) -> Mapping[Any, Any] | None:
+    """All that a copy of the object would carry: cached and private attributes too, not only declared fields."""
     if isinstance(value, Mapping):
         return value
     if isinstance(value, BaseModel):
-        return {**dict(value), **(value.__pydantic_private__ or {})}
+        return {name: item for namespace in _namespaces(value) for name, item in namespace.items()}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        names = dict.fromkeys([*(field.name for field in dataclasses.fields(value)), *getattr(value, "__dict__", ())])
+        # typing notes a generic class's parameters on its instances.
+        return {name: getattr(value, name) for name in names if hasattr(value, name) and name != "__orig_class__"}
     return None
 
 
-def to_plain(value: Any, depth: int = 0) -> Any:
+def to_plain(value: Any) -> Any:
     """Objects that are not known here are left in place, for the gateway to block."""
-    check_depth(depth - 1)
-    if isinstance(value, enum.Enum):
-        return to_plain(value.value, depth + 1)
-    if isinstance(value, _READ_AS_TEXT):
-        return str(value)
-    if isinstance(value, _COLLECTIONS):
-        return [to_plain(item, depth + 1) for item in value]
-    if (members := _members(value)) is None:
-        return value
-    plain = {
-        str(key) if isinstance(key, int) else to_plain(key, depth + 1): to_plain(item, depth + 1)
-        for key, item in members.items()
-    }
-    if len(plain) < len(members):
-        raise Blocked("two keys of a mapping read the same as text", Cause.UNREADABLE)
-    return plain
+    visits = count()  # a few lists that hold each other twice unfold to any size
+
+    def plain(value: Any, depth: int) -> Any:
+        check_depth(depth - 1)
+        check_size(next(visits))
+        if type(value) in (str, int, float, bool) or value is None:
+            return value
+        if isinstance(value, enum.Enum):
+            return plain(value.value, depth + 1)
+        if isinstance(value, _READ_AS_TEXT):
+            return str(value)
+        if (members := _members(value)) is None:
+            return [plain(item, depth + 1) for item in value] if isinstance(value, _COLLECTIONS) else value
+        texts = {_key_text(key, plain(key, depth)): plain(item, depth + 1) for key, item in members.items()}
+        if len(texts) < len(members):
+            raise Blocked("two keys of a mapping read the same as text", Cause.UNREADABLE)
+        return texts
+
+    return plain(value, 0)
+
+
+def _key_text(key: Any, plain: Any) -> str:
+    if not isinstance(plain, str | int | float | None):
+        raise Blocked(f"a key of type {type(key).__name__} cannot be read", Cause.UNREADABLE)
+    return str(plain)
 
 
 def from_plain(original: Any, before: Any, after: Any) -> Any:
     """A copy of `original` with the changes that turned its plain form `before` into `after`."""
     if after is before:
         return original
-    if isinstance(original, pathlib.PurePath | AnyUrl):
-        return type(original)(after)
+    if isinstance(original, _REBUILT_FROM_TEXT):
+        with suppress(ValueError):  # its message quotes the text
+            return type(original)(after)
     if isinstance(original, (*_READ_AS_TEXT, enum.Enum)):
         raise Blocked(
-            f"a {type(original).__name__} holds personal data and cannot hold a placeholder; "
+            f"a value of type {type(original).__name__} holds personal data and cannot hold a placeholder; "
             "allow its path in the tool's policy, or pass it as a string",
             Cause.SHAPE,
         )
-    if isinstance(original, _COLLECTIONS):
-        items = [from_plain(*versions) for versions in zip(original, before, after, strict=True)]
-        return getattr(original, "_make", type(original))(items)
     if (members := _members(original)) is None:
-        return after
+        if not isinstance(original, _COLLECTIONS):
+            return after
+        return type(original)([from_plain(*versions) for versions in zip(original, before, after, strict=True)])
     changed = {
         key if old_key == new_key else new_key: from_plain(item, before[old_key], after[new_key])
         for (key, item), old_key, new_key in zip(members.items(), before, after, strict=True)
@@ -74,13 +100,18 @@ def from_plain(original: Any, before: Any, after: Any) -> Any:
         return changed
     if changed.keys() != members.keys():
         raise Blocked(f"a field name of a {type(original).__name__} holds personal data", Cause.SHAPE)
-    if isinstance(original, BaseModel):
-        private = {name: changed.pop(name) for name in original.__pydantic_private__ or {}}
-        model = original.model_copy(update={name: item for name, item in changed.items() if item is not members[name]})
-        for name, item in private.items():
-            setattr(model, name, item)
-        return model
+    return _copy_with(original, changed)
+
+
+def _copy_with(original: Any, members: dict[str, Any]) -> Any:
+    """No validator runs: one that wants an email address would refuse its placeholder."""
+    if isinstance(original, tuple):
+        return tuple.__new__(type(original), members.values())
     instance = copy.copy(original)
-    for name, item in changed.items():
-        object.__setattr__(instance, name, item)  # frozen dataclasses too
+    if isinstance(instance, BaseModel):
+        for namespace in _namespaces(instance):
+            namespace.update({name: members[name] for name in namespace})
+    else:
+        for name, item in members.items():
+            object.__setattr__(instance, name, item)  # frozen dataclasses too
     return instance

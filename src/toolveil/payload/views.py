@@ -15,6 +15,13 @@ class Edit(NamedTuple):
     text: str
 
 
+class Encoding(NamedTuple):
+    name: str
+    escape: Callable[[str], str]
+    # Otherwise what reads as an escape may be part of the value, such as a password, which then stays as it was typed.
+    is_certain: bool
+
+
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     pieces: list[str] = []
     position = 0
@@ -46,44 +53,58 @@ class View:
 class Unescaped(View):
     """A stretch of the parent in which each escape sequence is replaced by what it stands for."""
 
-    __slots__ = ("_ends", "_source_ends", "_source_starts", "_starts", "source")
+    __slots__ = ("_decode", "_escapes", "_offsets", "_stretch", "source")
+    parent: View
 
     def __init__(
-        self, parent: View, start: int, end: int, escapes: re.Pattern[str], decode: Callable[[str], str]
+        self,
+        parent: View,
+        stretch: tuple[int, int],
+        escapes: re.Pattern[str],
+        decode: Callable[[str], str],
+        text: str | None = None,
     ) -> None:
-        self.source = source = parent.text
+        self.source, self._stretch, self._escapes, self._decode = parent.text, stretch, escapes, decode
+        self._offsets: list[list[int]] | None = None
+        if text is None:
+            text = escapes.sub(lambda match: decode(match[0]), parent.text[slice(*stretch)])
+        super().__init__(text, parent)
+
+    def _map_offsets(self) -> list[list[int]]:
+        """Where each escape starts and ends, here and in the parent. Most views are never edited and need none."""
         # The first entry is an empty escape that anchors offsets.
-        self._starts, self._ends, self._source_starts, self._source_ends = [0], [0], [start], [start]
-        pieces: list[str] = []
-        for match in escapes.finditer(source, start, end):
-            decoded = decode(match[0])
-            if decoded != match[0]:
-                plain = source[self._source_ends[-1] : match.start()]
-                pieces += (plain, decoded)
-                self._starts.append(self._ends[-1] + len(plain))
-                self._ends.append(self._starts[-1] + len(decoded))
-                self._source_starts.append(match.start())
-                self._source_ends.append(match.end())
-        super().__init__("".join([*pieces, source[self._source_ends[-1] : end]]), parent)
+        starts, ends, source_starts, source_ends = [0], [0], [self._stretch[0]], [self._stretch[0]]
+        for match in self._escapes.finditer(self.source, *self._stretch):
+            if (decoded := self._decode(match[0])) != match[0]:
+                starts.append(ends[-1] + match.start() - source_ends[-1])
+                ends.append(starts[-1] + len(decoded))
+                source_starts.append(match.start())
+                source_ends.append(match.end())
+        return [starts, ends, source_starts, source_ends]
 
     def source_range(self, start: int, end: int) -> tuple[int, int]:
-        first = bisect_right(self._starts, start) - 1
-        last = max(bisect_left(self._starts, end) - 1, 0)
-        inside_first = start < self._ends[first]
+        starts, ends, source_starts, source_ends = self._offsets = self._offsets or self._map_offsets()
+        first = bisect_right(starts, start) - 1
+        last = max(bisect_left(starts, end) - 1, 0)
         return (
-            self._source_starts[first] if inside_first else self._source_ends[first] + start - self._ends[first],
-            self._source_ends[last] + max(end - self._ends[last], 0),
+            source_starts[first] if start < ends[first] else source_ends[first] + start - ends[first],
+            source_ends[last] + max(end - ends[last], 0),
         )
 
-    def encoding_at(self, source_position: int) -> tuple[str, Callable[[str], str]]:
-        """The name of the encoding in force at a place in the parent, and how to escape for it."""
+    def encoding_of(self, source_start: int, source_end: int) -> Encoding:
+        """The encoding in force at a place in the parent."""
         raise NotImplementedError
+
+    def original(self, start: int, end: int) -> str:
+        place = self.source_range(start, end)
+        return self.text[start:end] if self.encoding_of(*place).is_certain else self.parent.original(*place)
 
     def lift(self, edits: list[Edit], spellings: Spellings) -> list[Edit]:
         lifted = []
         for edit in edits:
             start, end = self.source_range(edit.start, edit.end)
-            encoding, escape = self.encoding_at(start)
-            spellings.setdefault((encoding, self.text[edit.start : edit.end]), self.source[start:end])
-            lifted.append(Edit(start, end, spellings.get((encoding, edit.text)) or escape(edit.text)))
+            name, escape, is_certain = self.encoding_of(start, end)
+            spelling = self.source[start:end]
+            spellings.setdefault((name, self.text[edit.start : edit.end] if is_certain else spelling), spelling)
+            lifted.append(Edit(start, end, spellings.get((name, edit.text)) or escape(edit.text)))
         return lifted

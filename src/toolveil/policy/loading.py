@@ -14,6 +14,7 @@ _PREFIX = "TOOLVEIL_"
 _SHORT_NAMES = {"HOME": "STORE__HOME", "DATABASE_URL": "STORE__DATABASE_URL"}
 # Read elsewhere: the policy's file, and the key with which a person signs in at the terminal.
 _NOT_SETTINGS = ("POLICY", "KEY")
+_LIST_SETTINGS = ("categories", "never_store", "terms", "email_domains")
 _PATH_SETTINGS = (("store", "home"), ("store", "keys"), ("tagger", "model"), ("llm", "prompts"))
 
 
@@ -59,7 +60,7 @@ def _from_environment() -> dict[str, Any]:
         steps = _SHORT_NAMES.get(name, name).lower().split("__")
         if steps[0] not in Policy.model_fields:
             raise ConfigError(f"unknown setting {variable} in the environment")
-        value: Any = text
+        value: Any = [item.strip() for item in text.split(",")] if steps[-1] in _LIST_SETTINGS else text
         for step in reversed(steps):
             value = {step: value}
         settings = _overlay(settings, value)
@@ -80,7 +81,8 @@ def _validate(settings: dict[str, Any], origin: str) -> Policy:
     for problem in problems:
         place = ".".join(map(str, problem["loc"]))
         variable = _PREFIX + place.upper().replace(".", "__")
-        place += f" ({variable})" if variable in os.environ else ""
+        given = [name for name in os.environ if f"{name}__".startswith(f"{variable}__")]
+        place += f" ({given[0]})" if given and place else ""
         message = "unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"]
         lines.append(f"{place}: {message}".removeprefix(": ").replace("Value error, ", ""))
     raise ConfigError(f"in {origin}: " + "; ".join(lines))

@@ -48,7 +48,7 @@ class Policy(Section):
         if not (self.rules_only or self.tagger.enabled or self.llm):
             raise ValueError("with the tagger off and no LLM nothing finds names; if you mean that, set rules_only")
         for name, custom in self.custom.items():
-            if not (self.llm or custom.pattern or custom.words):
+            if not (self.llm or custom.pattern or custom.words or custom.detector):
                 raise ValueError(f"custom category {name} has only a description, which takes an LLM to find")
         return self
 

@@ -25,11 +25,13 @@ class CustomCategory(Section):
     pattern: Pattern | None = None
     words: Names = ()
     description: str | None = None
+    # One of the gateway's own `detectors` finds it.
+    detector: bool = False
 
     @model_validator(mode="after")
     def _can_be_found(self) -> Self:
-        if not (self.pattern or self.words or self.description):
-            raise ValueError("give a pattern, words, or a description for the LLM")
+        if not (self.pattern or self.words or self.description or self.detector):
+            raise ValueError("give a pattern, words, a description for the LLM, or detector = true")
         return self
 
 

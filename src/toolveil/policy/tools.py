@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import re2
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from toolveil.payload import Path
 
+_WILDCARDS = {"**.": r"(?:.*\.)?", "**": ".*", "*": "[^.]*"}
+
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
 
 
 class Style(StrEnum):
@@ -44,12 +46,14 @@ def _checked_pattern(pattern: str) -> str:
 
 Pattern = Annotated[str, AfterValidator(_checked_pattern)]
 # One item may be written without the brackets.
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Item = TypeVar("Item")
+Items = Annotated[tuple[Item, ...], BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)]
+Names = Items[str]
 
 
 class Exemptions(Section):
     terms: Names = ()
-    patterns: tuple[Pattern, ...] = ()
+    patterns: Items[Pattern] = ()
     email_domains: Names = ()
 
 
@@ -75,11 +79,13 @@ class Selector(Section):
     @cached_property
     def _path_pattern(self) -> re.Pattern[str]:
         path = re.sub(r"\[\*?\]", "", self.path or "**").removeprefix("$.").removeprefix(".")
-        pattern = re.escape(path).replace(r"\*\*", ".*").replace(r"\*", "[^.]*")
+        pattern = re.sub(r"\*\*\.?|.", lambda piece: _WILDCARDS.get(piece[0]) or re.escape(piece[0]), path)
         return re.compile(pattern + r"(?:\.|\Z)", re.DOTALL)
 
     def covers_path(self, path: Path) -> bool:
-        return bool(self._path_pattern.match(".".join(step for step in path if isinstance(step, str))))
+        # A key can be megabytes long, and stand above any number of values.
+        keys = (key if len(key) <= 256 else key[:128] + key[-128:] for key in path if isinstance(key, str))
+        return bool(self._path_pattern.match(".".join(keys)))
 
     def covers(self, path: Path, category: str) -> bool:
         any_category = not self.categories or "*" in self.categories
@@ -96,19 +102,23 @@ class ToolPolicy(Section):
     categories: Names | None = None
     style: Style | None = None
     exempt: Exemptions = Exemptions()
-    allow: tuple[Allowance, ...] = ()
-    block: tuple[Selector, ...] = ()
-    reshape: tuple[Selector, ...] = ()
-    attachments: tuple[Selector, ...] = ()
+    allow: Items[Allowance] = ()
+    block: Items[Selector] = ()
+    reshape: Items[Selector] = ()
+    attachments: Items[Selector] = ()
     skip_llm: bool = False
     bypass: bool = False
     observe: bool | None = None
     review: bool | None = None
     inside: bool = False
-    restore: tuple[Selector, ...] = ()
+    restore: Items[Selector] = ()
 
     @model_validator(mode="after")
-    def _restores_narrowly(self) -> Self:
+    def _is_consistent(self) -> Self:
+        if self.bypass and (self.block or self.review):
+            raise ValueError("bypass reads nothing of a call, so block and review would have no effect")
+        if any(entry.categories for entry in self.attachments):
+            raise ValueError("attachments are not read, so they take paths and no categories")
         if self.restore and not self.inside:
             raise ValueError("restore hands real values to the tool, so it needs inside = true")
         if any(not entry.path or not entry.categories for entry in self.restore):
@@ -137,4 +147,5 @@ def combine(entries: Iterable[ToolPolicy]) -> ToolPolicy:
             update[name] = getattr(merged, name) + getattr(entry, name)
         update["exempt"] = Exemptions(**{name: items + getattr(entry.exempt, name) for name, items in merged.exempt})
         merged = merged.model_copy(update=update)
-    return merged
+    # A tool that a later entry puts outside again must not inherit real values.
+    return merged if merged.inside else merged.model_copy(update={"restore": ()})

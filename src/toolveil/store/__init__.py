@@ -32,7 +32,7 @@ class Store:
             raise ConfigError(f"there is no store in {self.home}; set TOOLVEIL_HOME to the gateway's folder")
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.keys = Keyring(settings.keys or self.home / "keys")
+            self.keys = Keyring((settings.keys or self.home / "keys").expanduser().absolute())
             self.database = Database(
                 settings.database_url.get_secret_value() if settings.database_url else default_address
             )

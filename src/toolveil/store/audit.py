@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,9 +14,19 @@ from toolveil.errors import StoreError
 from toolveil.store.buffer import Buffer
 from toolveil.store.chain import Batch, Entry, Head
 from toolveil.store.database import Database
-from toolveil.store.tables import audit_originals, audit_records, audit_values
 
 _SECONDS_BETWEEN_RETRIES = 0.5
+_LOGS: "weakref.WeakSet[AuditLog]" = weakref.WeakSet()
+
+
+def _in_child() -> None:
+    """A forked child is a new writer, and has none of its parent's threads."""
+    for log in list(_LOGS):
+        log._start_writer()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_child)
 
 
 @dataclass(slots=True)
@@ -39,15 +50,11 @@ class AuditLog:
         self._alerts = alerts
         self._may_buffer = may_buffer
         self.buffer = buffer
-        self._inserts = {
-            table.name: database.insert(table).on_conflict_do_nothing()
-            for table in (audit_records, audit_values, audit_originals)
-        }
         self._start_writer()
+        _LOGS.add(self)
         self.deliver_buffered()
 
     def _start_writer(self) -> None:
-        self._pid = os.getpid()
         self._head = Head.new()
         self._writing = threading.Lock()
         self._joining = threading.Lock()
@@ -57,8 +64,6 @@ class AuditLog:
 
     def append(self, entry: Entry) -> None:
         """Returns once the entry is in the database or the buffer, and raises `StoreError` if it is in neither."""
-        if self._pid != os.getpid():
-            self._start_writer()
         with self._joining:
             group = self._group
             group.entries.append(entry)
@@ -77,8 +82,6 @@ class AuditLog:
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Changes to other tables and the entries that record them: both commit, or neither does."""
-        if self._pid != os.getpid():
-            self._start_writer()
         with self._writing:
             head = self._head
             with self._database.begin() as connection:
@@ -86,48 +89,44 @@ class AuditLog:
                 yield transaction
                 head, batch = head.extend(transaction.entries)
                 self._head = Head.new()  # see _write
-                self._insert(connection, batch)
+                self._database.add_rows(batch, within=connection)
             self._head = head
 
     def deliver_buffered(self) -> None:
-        def insert(batch: Batch) -> None:
-            with self._database.begin() as connection:
-                self._insert(connection, batch)
-
-        self.buffer.drain(insert)
+        self.buffer.drain(self._database.add_rows)
 
     def close(self) -> None:
         self._closed.set()
-        if self._pid == os.getpid() and (retrier := self._retrier):
+        if (retrier := self._retrier) and retrier is not threading.current_thread():
             retrier.join()
             with suppress(StoreError, OSError):  # then the next start delivers them
                 self.deliver_buffered()
 
-    def _insert(self, connection: sa.Connection, batch: Batch) -> None:
-        for table, rows in batch.items():
-            if rows:
-                connection.execute(self._inserts[table], rows)
-
     def _write(self, entries: list[Entry]) -> None:
         head, batch = self._head.extend(entries)
-        # A commit that reports failure may still have happened. Unless all goes well, go on with a new chain.
-        self._head = Head.new()
+        try:
+            self._keep(batch)
+        except BaseException:
+            self._head = Head.new()  # a commit that reports failure may still have happened
+            raise
+        self._head = head
+
+    def _keep(self, batch: Batch) -> None:
         if self._retrier is None:
             try:
-                with self._database.begin(durable=bool(batch["audit_values"])) as connection:
-                    self._insert(connection, batch)
+                # Only a redaction map is worth waiting for the disk.
+                self._database.add_rows(batch, durable=bool(batch["audit_values"]))
+                return
             except StoreError as error:
                 if not self._may_buffer:
                     raise
                 self._alerts.send(Alert("audit_buffering", "store", f"{error}; records wait on disk"))
                 self._retrier = threading.Thread(target=self._retry, name="toolveil-audit", daemon=True)
                 self._retrier.start()
-        if self._retrier:
-            try:
-                self.buffer.put(batch)
-            except OSError as error:
-                raise StoreError(f"neither the database nor the buffer can be written: {error.strerror}") from None
-        self._head = head
+        try:
+            self.buffer.put(batch)
+        except OSError as error:
+            raise StoreError(f"neither the database nor the buffer can be written: {error.strerror}") from None
 
     def _retry(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_RETRIES):

@@ -28,6 +28,8 @@ _RECORD_COLUMNS = (
     "detail",
 )
 _VALUE_COLUMNS = ("position", "category", "path", "placeholder", "detector", "action", "seal")
+# A tampered row can hold bytes.
+_ENCODER = json.JSONEncoder(default=repr)
 
 
 class Original(NamedTuple):
@@ -58,7 +60,7 @@ class Entry:
 def record_hash(previous: str, record: Mapping[Any, Any], values: Iterable[Mapping[Any, Any]]) -> str:
     covered = [previous, [record[name] for name in _RECORD_COLUMNS]]
     covered += [[value[name] for name in _VALUE_COLUMNS] for value in values]
-    return hashlib.sha256(json.dumps(covered, default=repr).encode()).hexdigest()
+    return hashlib.sha256(_ENCODER.encode(covered).encode()).hexdigest()
 
 
 class Head(NamedTuple):

@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,32 @@ import tenacity
 from sqlalchemy.dialects import postgresql, sqlite
 
 from toolveil.errors import ConfigError, StoreError
+from toolveil.store.tables import metadata
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x746F6F6C
 _SECONDS_TO_WAIT = 5
 _COMMIT_MODE = "toolveil_durable"
 _ONE_MIGRATION_AT_A_TIME = threading.Lock()  # Alembic keeps its context in a global
+_DATABASES: "weakref.WeakSet[Database]" = weakref.WeakSet()
+
+Rows = Mapping[str, Sequence[Mapping[str, Any]]]
+
+
+def _before_fork() -> None:
+    """A child that inherits an open SQLite file believes that it holds its locks, and its writes can be lost."""
+    for database in list(_DATABASES):
+        if database.is_sqlite:
+            database.close()  # connections are made again on demand
+
+
+def _in_child() -> None:
+    for database in list(_DATABASES):
+        database._engine.dispose(close=False)  # the sockets are the parent's
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
 
 
 def describe(error: BaseException) -> str:
@@ -66,8 +87,10 @@ def _engine(address: str) -> sa.Engine:
 class Database:
     def __init__(self, address: str) -> None:
         self._engine = _engine(address)
-        self._pid = os.getpid()
         self.is_sqlite = self._engine.dialect.name == "sqlite"
+        self._failures: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error)
+        self._inserts: dict[str, str] = {}
+        _DATABASES.add(self)
         try:
             self._migrate()
         except BaseException:
@@ -75,7 +98,7 @@ class Database:
             raise
 
     def close(self) -> None:
-        self._engine.dispose(close=self._pid == os.getpid())
+        self._engine.dispose()
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -87,17 +110,43 @@ class Database:
 
         Without `durable`, SQLite's commit outlives the process but not a power cut, until the next durable one.
         """
-        if self._pid != os.getpid():  # a forked child must not share its parent's connections
-            self.close()
-            self._pid = os.getpid()
         try:
             with self._engine.begin() as connection:
-                if self.is_sqlite and connection.info.get(_COMMIT_MODE, True) != durable:
-                    connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
-                    connection.info[_COMMIT_MODE] = durable
+                self._set_commit_mode(connection.connection, durable)
                 yield connection
-        except sa.exc.SQLAlchemyError as error:
+        except self._failures as error:
             raise StoreError(f"the database failed: {describe(error)}") from None
+
+    def add_rows(self, batch: Rows, *, durable: bool = True, within: sa.Connection | None = None) -> None:
+        """Insert those rows that are not there yet, in a transaction of their own or `within` one.
+
+        Every call waits for this, so it hands compiled statements straight to the driver.
+        """
+        try:
+            if within:
+                self._execute_inserts(within.connection, batch)
+                return
+            with closing(self._engine.raw_connection()) as connection:  # closing rolls back what is not committed
+                self._set_commit_mode(connection, durable)
+                self._execute_inserts(connection, batch)
+                connection.commit()
+        except self._failures as error:
+            raise StoreError(f"the database failed: {describe(error)}") from None
+
+    def _execute_inserts(self, connection: sa.PoolProxiedConnection, batch: Rows) -> None:
+        with closing(connection.cursor()) as cursor:
+            for table, rows in batch.items():
+                if table not in self._inserts:
+                    dialect = sqlite.dialect(paramstyle="named") if self.is_sqlite else self._engine.dialect
+                    insert = self.insert(metadata.tables[table]).on_conflict_do_nothing()
+                    self._inserts[table] = str(insert.compile(dialect=dialect))
+                if rows:
+                    cursor.executemany(self._inserts[table], rows)
+
+    def _set_commit_mode(self, connection: sa.PoolProxiedConnection, durable: bool) -> None:
+        if self.is_sqlite and connection.info.get(_COMMIT_MODE, True) != durable:
+            connection.cursor().execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            connection.info[_COMMIT_MODE] = durable
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:

@@ -32,6 +32,7 @@ def upgrade() -> None:
         *texts("kind", "account", "tool", "outcome"),
         sa.Column("call_id", sa.Text, nullable=False, index=True),
         *texts("session_id", "trace_id", "detail", "hash"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "audit_values",
