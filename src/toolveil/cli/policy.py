@@ -1,3 +1,77 @@
-import typer
+"""`toolveil policy`."""
 
-app = typer.Typer()
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Column, Table
+
+from toolveil.callfile import read_records
+from toolveil.cli.common import PolicyOption, console, open_lines, printable
+from toolveil.errors import ConfigError
+from toolveil.integrations.calls import read_call
+from toolveil.policy import load_policy
+from toolveil.store.files import write_private
+from toolveil.suggest.draft import draft_policy
+from toolveil.suggest.survey import Survey, ToolTraffic, survey_of
+
+app = typer.Typer(help="Policies.", no_args_is_help=True)
+
+
+@app.command()
+def suggest(
+    file: Annotated[Path, typer.Argument(help='Calls, as `toolveil redact` reads them. "-" is standard input.')],
+    policy: PolicyOption = None,
+    output: Annotated[Path | None, typer.Option(help="A new file for the draft. Default: standard output.")] = None,
+) -> None:
+    """Show what would be redacted or blocked, and draft a policy. Exits with 1 if a line could not be read."""
+    if output and output.exists():
+        raise ConfigError(f"{output} exists already; name a new file")
+    source = policy or os.environ.get("TOOLVEIL_POLICY")
+    with survey_of(load_policy(source)) as survey:
+        all_read = _read(file, survey)
+    if not survey.tools:
+        raise ConfigError(f"there are no calls in {file}")
+    console(stderr=not output).print(_table(survey.tools), soft_wrap=False)
+    draft = draft_policy(survey.tools, Path(source).read_text(encoding="utf-8-sig") if source else "").encode()
+    if output:
+        write_private(output, draft)
+    else:
+        sys.stdout.buffer.write(draft)
+    raise typer.Exit(0 if all_read else 1)
+
+
+def _read(file: Path, survey: Survey) -> bool:
+    all_read = True
+    with open_lines(file, show_progress=True) as lines:
+        for record in read_records(lines):
+            try:
+                if record.problem:
+                    raise ValueError(record.problem)
+                call = read_call(record.value)
+            except ValueError as error:
+                print(f"toolveil: line {record.line}: {error}", file=sys.stderr)
+                all_read = False
+            else:
+                survey.add(call)
+    return all_read
+
+
+def _table(tools: Mapping[str, ToolTraffic]) -> Table:
+    names = (Column(name, overflow="fold") for name in ("Tool and path", "Category"))
+    counts = (Column(name, justify="right") for name in ("Redacted", "Passed", "Blocked"))
+    table = Table(*names, *counts, "Needed", box=None, pad_edge=False)
+    for name, traffic in sorted(tools.items()):
+        table.add_row(printable(f"{name} ({traffic.calls})"), "", "", "", _count(traffic.blocks.total()), style="bold")
+        for spot, tally in sorted(traffic.spots.items()):
+            numbers = map(_count, (tally.redacted, tally.passed, tally.blocked))
+            needed = "probably" if tally.is_probably_needed else ""
+            table.add_row("  " + printable(spot.path or "(top level)"), spot.category, *numbers, needed)
+    return table
+
+
+def _count(number: int) -> str:
+    return str(number or "")
