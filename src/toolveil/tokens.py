@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
+from urllib.parse import quote
 
 from toolveil.payload import Edit, Field, Payload, Spellings, jsontext
 from toolveil.placeholders import TOKEN, Values, new_token
@@ -78,7 +79,10 @@ class TokenPlaces:
         return self._payload.splice(edits, spellings), sum(map(len, edits.values()))
 
 
-_UNFINISHED_TOKEN = re.compile(r"\[[A-Z0-9_]{0,49}\Z")
+# In a URL a token is written with its brackets percent-encoded.
+_WRITTEN_TOKEN = re.compile(r"(?:\[|%5[Bb])([A-Z][A-Z0-9_]{0,39}_[0-9A-F]{8})(\]|%5[Dd])")
+_UNFINISHED_TOKEN = re.compile(r"(?:(?:\[|%5[Bb])[A-Z0-9_]{0,49})?(?:%5?)?\Z")
+_LONGEST_TOKEN = 55
 
 
 class StreamRestorer:
@@ -89,19 +93,24 @@ class StreamRestorer:
         self._in_json = in_json
         self._held = ""
         # A token is looked up once, so that one which is consumed is still restored when it repeats.
-        self._resolved: dict[str, str] = {}
+        self._resolved: dict[str, str | None] = {}
 
     def feed(self, chunk: str) -> str:
         text = self._held + chunk
-        unfinished = _UNFINISHED_TOKEN.search(text, max(len(text) - 50, 0))
+        unfinished = _UNFINISHED_TOKEN.search(text, max(len(text) - _LONGEST_TOKEN, 0))
         cut = unfinished.start() if unfinished else len(text)
         text, self._held = text[:cut], text[cut:]
-        if new := {match[0] for match in TOKEN.finditer(text)} - self._resolved.keys():
-            values = self._look_up(new)
-            for token in new:
-                value = values.get(token, token)
-                self._resolved[token] = jsontext.quote(value)[1:-1] if self._in_json else value
-        return TOKEN.sub(lambda match: self._resolved[match[0]], text)
+        if new := {f"[{match[1]}]" for match in _WRITTEN_TOKEN.finditer(text)} - self._resolved.keys():
+            self._resolved |= dict.fromkeys(new) | self._look_up(new)
+        return _WRITTEN_TOKEN.sub(self._value, text)
+
+    def _value(self, match: re.Match[str]) -> str:
+        value = self._resolved[f"[{match[1]}]"]
+        if value is None:
+            return match[0]
+        if match[2] != "]":
+            return quote(value, safe="", errors="surrogatepass")
+        return jsontext.quote(value)[1:-1] if self._in_json else value
 
     def finish(self) -> str:
         held, self._held = self._held, ""

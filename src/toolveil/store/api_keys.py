@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -15,7 +15,8 @@ from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.tables import api_keys, now
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+# An account, a holder, or a policy's file.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _LIVE = sa.select(api_keys).where(api_keys.c.revoked_at.is_(None))
 _BY_HASH = _LIVE.where(api_keys.c.hash == sa.bindparam("value"))
 _BY_ID = _LIVE.where(api_keys.c.id == sa.bindparam("value"))
@@ -53,13 +54,23 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+class KeyList:
+    """Keys as they were at one moment."""
+
+    def __init__(self, rows: Iterable[sa.Row[Any]] = ()) -> None:
+        self._by_hash = {row.hash: _key(row) for row in rows}
+
+    def find(self, secret: str) -> ApiKey | None:
+        return self._by_hash.get(_hash(secret))
+
+
 class ApiKeys:
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def create(self, account: str, roles: Collection[Role] = DEFAULT_ROLES, holder: str = "") -> tuple[str, ApiKey]:
         """The secret, which is not kept, and the key's record."""
-        if not all(_NAME.fullmatch(name) for name in (account, holder or account)):
+        if not all(NAME.fullmatch(name) for name in (account, holder or account)):
             raise ConfigError("an account or holder is up to 64 letters, digits, dots, dashes and underscores")
         if not holder and set(roles) - set(DEFAULT_ROLES):
             raise ConfigError("a reviewer, auditor or approver is a person: name the key's holder")
@@ -76,7 +87,11 @@ class ApiKeys:
         return self._find(_BY_HASH, _hash(secret))
 
     def live(self, key_id: str) -> ApiKey | None:
-        return self._find(_BY_ID, key_id)
+        return self._find(_BY_ID, key_id) if NAME.fullmatch(key_id) else None
+
+    def in_use(self) -> KeyList:
+        with self._store.database.begin() as connection:
+            return KeyList(connection.execute(_LIVE))
 
     def all(self) -> list[ApiKey]:
         with self._store.database.begin() as connection:
@@ -84,8 +99,9 @@ class ApiKeys:
 
     def revoke(self, key_id: str) -> None:
         update = api_keys.update().where(api_keys.c.id == key_id, api_keys.c.revoked_at.is_(None))
+        update = update.values(revoked_at=now()).returning(api_keys.c.account)
         with self._store.audit.transaction() as transaction:
-            account = transaction.connection.scalar(update.values(revoked_at=now()).returning(api_keys.c.account))
+            account = transaction.connection.scalar(update) if NAME.fullmatch(key_id) else None
             if account is None:
                 raise ConfigError("no key in use has that id; `toolveil keys list` shows the ids")
             transaction.entries.append(Entry("key", "revoked", account, detail={"id": key_id}))

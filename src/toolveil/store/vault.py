@@ -20,6 +20,7 @@ DEFAULT_TTL = 3600
 MAX_TTL = 366 * 86400
 _SECONDS_BETWEEN_PURGES = 30
 _PARAMETERS_PER_QUERY = 5000
+_VAULTS_PER_PURGE = 500
 _MOST_COLLISIONS = 5
 
 _entry = vault_entries.c
@@ -31,18 +32,24 @@ _READ = sa.select(_entry.token, _entry.encrypted).where(_CHOSEN)
 _CONSUME = sa.delete(vault_entries).where(_CHOSEN).returning(_entry.token, _entry.encrypted)
 _TOKENS_BY_TAG = sa.select(_entry.tag, _entry.token).where(_entry.tag.in_(sa.bindparam("keys", expanding=True)))
 _EMPTY = sa.delete(vault_entries).where(_entry.scope.in_(sa.bindparam("keys", expanding=True)))
-_DROP_EXPIRED = sa.delete(vaults).where(vaults.c.expires_at <= sa.bindparam("now")).returning(vaults.c.scope)
-_DROP_IF_EXPIRED = _DROP_EXPIRED.where(vaults.c.scope == sa.bindparam("vault"))
+_IS_EXPIRED = vaults.c.expires_at <= sa.bindparam("now")
+_IS_THIS = vaults.c.scope == sa.bindparam("vault")
+_EXPIRED = sa.select(vaults.c.scope).where(_IS_EXPIRED).limit(_VAULTS_PER_PURGE)
+_DROP = sa.delete(vaults).returning(vaults.c.scope)
+_DROP_IF_EXPIRED = _DROP.where(_IS_THIS, _IS_EXPIRED)
+# Whoever changes a vault locks its row first, so writers of one vault take turns and cannot deadlock.
+_LOCK = sa.select(vaults.c.scope).where(_IS_THIS).with_for_update()
+_DROP_EXPIRED = _DROP.where(vaults.c.scope.in_(_EXPIRED.with_for_update(skip_locked=True)), _IS_EXPIRED)
 
 
 def _in_parts(keys: Collection[str]) -> Iterator[list[str]]:
-    remaining = iter(sorted(keys))  # one order for every writer, so that row locks cannot deadlock
+    remaining = iter(list(keys))
     while part := list(islice(remaining, _PARAMETERS_PER_QUERY)):
         yield part
 
 
 class Vaults:
-    """Opens vaults, and deletes the expired ones for as long as any is in use."""
+    """Opens vaults. Deletes the expired ones at the start, and then regularly once any is in use."""
 
     def __init__(self, database: Database, keys: Keyring, audit: AuditLog) -> None:
         self.database, self.keys, self.audit = database, keys, audit
@@ -51,9 +58,10 @@ class Vaults:
             index_elements=["scope"], set_={"expires_at": insert.excluded.expires_at}
         )
         self.add = database.insert(vault_entries).on_conflict_do_nothing().returning(_entry.tag, _entry.token)
-        self.needs_scrub = False
+        self.needs_scrub = True  # a process that crashed may have left one undone
         self._closed = threading.Event()
         self._purger: threading.Thread | None = None
+        self._try_to_purge()
 
     def open(self, account: str, policy: str, vault_id: str, ttl: float = DEFAULT_TTL) -> "Vault":
         if not 0 < ttl <= MAX_TTL:
@@ -62,32 +70,59 @@ class Vaults:
         return Vault(self, self.keys.digest("vault", account, policy, vault_id).hex()[:32], ttl)
 
     def keep_purged(self) -> None:
-        if not (self._purger and self._purger.is_alive()):
-            self._purger = threading.Thread(target=self._purge_regularly, name="toolveil-vault", daemon=True)
-            self._purger.start()
+        if not (self._purger and self._purger.is_alive()):  # after a fork it is not
+            purger = threading.Thread(target=self._purge_regularly, name="toolveil-vault", daemon=True)
+            purger.start()
+            self._purger = purger
 
     def purge(self) -> None:
-        with self.database.begin() as connection:
-            expired = connection.scalars(_DROP_EXPIRED, {"now": now()}).all()
-            for part in _in_parts(expired):
-                connection.execute(_EMPTY, {"keys": part})
-        if expired or self.needs_scrub:
-            self.needs_scrub = False
-            self.database.scrub()
+        while self._drop_some_expired():
+            self.needs_scrub = True
+        if self.needs_scrub:
+            self.needs_scrub = False  # first, so that a deletion during the scrub is not forgotten
+            is_done = False
+            try:
+                is_done = self._scrub()
+            finally:
+                if not is_done:
+                    self.needs_scrub = True
 
     def close(self) -> None:
         self._closed.set()
         if self._purger and self._purger.is_alive():
             self._purger.join()
+            self._try_to_purge()
 
     def _purge_regularly(self) -> None:
-        is_last = False
-        while not is_last:
-            is_last = self._closed.wait(_SECONDS_BETWEEN_PURGES)
+        while not self._closed.wait(_SECONDS_BETWEEN_PURGES):
+            self._try_to_purge()
+
+    def _try_to_purge(self) -> None:
+        try:
+            self.purge()
+        except StoreError as error:
+            log.warning("vault_not_purged", error=str(error))
+
+    def _drop_some_expired(self) -> bool:
+        """A few at a time, and only after a read has found some: SQLite has one write lock for everyone."""
+        with self.database.begin() as connection:
+            if not connection.scalars(_EXPIRED, {"now": now()}).all():
+                return False
+            expired = connection.scalars(_DROP_EXPIRED, {"now": now()}).all()
+            connection.execute(_EMPTY, {"keys": expired})
+        return bool(expired)
+
+    def _scrub(self) -> bool:
+        """Empty SQLite's log, which holds the pages as they were. False if a reader still needs it."""
+        if not self.database.is_sqlite:
+            return True
+        with self.database.begin() as connection:
+            usual_wait = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
+            connection.exec_driver_sql("PRAGMA busy_timeout=100")  # all writers wait for as long as this does
             try:
-                self.purge()
-            except StoreError as error:
-                log.warning("vault_not_purged", error=str(error))
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={usual_wait}")
 
 
 class Vault:
@@ -95,16 +130,20 @@ class Vault:
 
     def __init__(self, owner: Vaults, scope: str, ttl: float) -> None:
         self._owner, self._keys, self._scope, self._ttl = owner, owner.keys, scope, ttl
+        # The last `contents`, which a session asks for before every call. A token's value never changes.
+        self._opened: dict[str, str] = {}
 
     def _where(self) -> dict[str, object]:
         return {"vault": self._scope, "now": now()}
 
     def _decrypted(self, rows: sa.Result[str, bytes]) -> dict[str, str]:
-        return {token: self._keys.decrypt(encrypted, self._scope, token) for token, encrypted in rows.all()}
+        opened = self._opened
+        return {token: opened.get(token) or self._keys.decrypt(data, self._scope, token) for token, data in rows.all()}
 
     def contents(self) -> dict[str, str]:
         with self._owner.database.begin(durable=False) as connection:
-            return self._decrypted(connection.execute(_READ_ALL, self._where()))
+            self._opened = self._decrypted(connection.execute(_READ_ALL, self._where()))
+        return dict(self._opened)
 
     def issue(self, values: Values, present: Container[str]) -> dict[str, str]:
         unissued = {self._keys.digest("vault tag", self._scope, value).hex()[:32]: value for value in values}
@@ -113,6 +152,7 @@ class Vault:
         with self._owner.database.begin(durable=False) as connection:
             if connection.execute(_DROP_IF_EXPIRED, self._where()).first():
                 connection.execute(_EMPTY, {"keys": [self._scope]})
+                self._owner.needs_scrub = True
             connection.execute(self._owner.renew, {"scope": self._scope, "expires_at": now() + int(self._ttl * 1e6)})
             for _ in range(_MOST_COLLISIONS):
                 for part in _in_parts(unissued):
@@ -136,9 +176,12 @@ class Vault:
         """The values of those tokens that are here. If the block raises, nothing is consumed."""
         with self._owner.audit.transaction() as transaction:
             values: dict[str, str] = {}
+            if consume and not self._owner.database.is_sqlite:
+                transaction.connection.execute(_LOCK, self._where())
             for part in _in_parts(tokens):
                 rows = transaction.connection.execute(_CONSUME if consume else _READ, self._where() | {"keys": part})
                 values |= self._decrypted(rows)
             yield values
             transaction.entries.append(entry(values))
-        self._owner.needs_scrub |= consume and bool(values)
+        if consume and values:
+            self._owner.needs_scrub = True

@@ -1,0 +1,30 @@
+"""Who may call a route: `key: Annotated[ApiKey, Depends(KeyWith(Role.REDACT))]`."""
+
+import asyncio
+
+from fastapi import HTTPException, Request
+from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
+
+from toolveil.server.service import service_of
+from toolveil.store.api_keys import ApiKey, Role
+
+
+class KeyWith(HTTPBearer):
+    """The request's key, if it is valid (401), within its rate (429) and has the role (403). Reads no body."""
+
+    def __init__(self, role: Role) -> None:
+        super().__init__(scheme_name="key", description="Made by `toolveil keys create`.")
+        self._role = role
+
+    async def __call__(self, request: Request) -> ApiKey:  # type: ignore[override]
+        service = service_of(request)
+        scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
+        key = await asyncio.to_thread(service.authenticate, secret) if scheme.lower() == "bearer" and secret else None
+        if key is None:
+            raise HTTPException(401, "Missing or invalid API key", {"WWW-Authenticate": "Bearer"})
+        request.state.key_id = key.id
+        service.limiter.charge(key.id)
+        if self._role not in key.roles:
+            raise HTTPException(403, f"This key lacks the {self._role} role")
+        return key

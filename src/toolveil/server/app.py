@@ -1,0 +1,65 @@
+"""Puts the service together. A new router goes into `ROUTERS`, and finds the service with `service_of`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from toolveil.errors import StoreError
+from toolveil.payload import MAX_BYTES
+from toolveil.server import monitoring, routes
+from toolveil.server.service import Service
+from toolveil.server.wire import hoist_definitions
+
+ROUTERS = (routes.router, monitoring.router)
+
+# Requests mostly wait: for the disk, the database or an LLM.
+_THREADS = 64
+_SECONDS_BETWEEN_KEY_LISTS = 2
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return hoist_definitions(super().openapi())
+
+
+def create_app(service: Service, *, max_body: int = MAX_BYTES) -> FastAPI:
+    """The caller closes `service`, after the app has stopped."""
+    metrics = monitoring.Metrics(service)
+    app = _App(
+        title="toolveil",
+        summary="Redacts personal data in messages and tool calls, and restores it.",
+        version=version("toolveil"),
+        lifespan=_lifespan,
+        middleware=[Middleware(monitoring.Monitor, metrics), Middleware(RequestBodyLimitMiddleware, max_body)],
+        # FastAPI's telemetry can export request bodies, and its documentation pages load scripts from other hosts.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.service, app.state.metrics = service, metrics
+    for router in ROUTERS:
+        app.include_router(router)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "toolveil-request"))
+    refresher = asyncio.create_task(_keep_keys_fresh(app.state.service))
+    yield
+    refresher.cancel()
+
+
+async def _keep_keys_fresh(service: Service) -> None:
+    while service.outlasts_outages:
+        await asyncio.sleep(_SECONDS_BETWEEN_KEY_LISTS)
+        with suppress(StoreError):
+            await asyncio.to_thread(service.remember_keys)

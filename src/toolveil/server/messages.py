@@ -1,0 +1,138 @@
+"""A list of messages as the gateway sees it: one payload for all text, and one call for each tool call."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from toolveil.call import Finding, Request
+from toolveil.decide import Paths
+from toolveil.errors import Cause
+from toolveil.inspection import Inspection
+from toolveil.payload import Edit, Field, Path
+from toolveil.server.judge import MESSAGES, last_decided
+from toolveil.session import Session
+
+Messages = list[dict[str, Any]]
+
+# Each has an audit record of its own to wait for.
+MOST_TOOL_CALLS = 1000
+
+
+def complete(messages: Messages) -> Messages:
+    """With the four fields that a reply always has."""
+    return [dict.fromkeys(("role", "content", "tool_calls", "tool_call_id")) | message for message in messages]
+
+
+class _ToolCall(NamedTuple):
+    # From the payload down to the arguments, which stand beside the tool's name.
+    path: Path
+    request: Request
+
+
+@dataclass(slots=True, repr=False)
+class Redaction:
+    messages: Messages = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    spans: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def replaced(self) -> int:
+        return sum(finding.action == "redacted" for finding in self.findings)
+
+
+def redact_messages(session: Session, messages: Messages, trace_id: str, *, with_spans: bool = False) -> Redaction:
+    """Takes `messages` apart for its own use. Raises `Blocked` if any piece may not go on.
+
+    Whatever is not a tool's name or arguments counts as text, so that a field we do not know is read too.
+    """
+    gateway, payload, result = session.gateway, {"messages": messages}, Redaction()
+    calls = list(_take_tool_calls(payload, trace_id))
+    if len(calls) > MOST_TOOL_CALLS:
+        raise gateway.refuse(f"a request holds at most {MOST_TOOL_CALLS} tool calls", MESSAGES, Cause.POLICY)
+    for call in calls:
+        _learn_from(call.request, session)
+
+    def run(request: Request, path: Path) -> Any:
+        try:
+            call = gateway.run(request, session)
+            if with_spans and call.status == "allowed":
+                result.spans += _spans(path)
+        finally:
+            last_decided.set(None)
+        result.findings += call.findings
+        return call.arguments
+
+    payload = run(Request(MESSAGES, payload, trace_id=trace_id), ())
+    for path, request in calls:
+        _at(payload, path[:-1]).update({"name": request.tool_name, path[-1]: run(request, path)})
+    result.messages = complete(payload["messages"])
+    result.spans.sort(key=lambda span: span["index"])
+    return result
+
+
+def _at(value: Any, path: Path) -> Any:
+    for step in path:
+        value = value[step]
+    return value
+
+
+def _call_places(message: dict[str, Any]) -> Iterator[Path]:
+    """Where OpenAI's and Anthropic's messages keep a tool's name and arguments."""
+    for position, item in enumerate(message.get("tool_calls") or ()):
+        yield "tool_calls", position, *[wrapper for wrapper in ("function", "custom") if wrapper in item][:1]
+    if "function_call" in message:
+        yield ("function_call",)
+    if isinstance(parts := message.get("content"), list):
+        yield from (("content", position) for position, part in enumerate(parts) if part["type"] == "tool_use")
+
+
+def _take_tool_calls(payload: dict[str, Messages], trace_id: str) -> Iterator[_ToolCall]:
+    for index, message in enumerate(payload["messages"]):
+        for place in _call_places(message):
+            holder = _at(message, place)
+            if not isinstance(holder, dict) or not isinstance(name := holder.get("name"), str) or name == MESSAGES:
+                continue
+            if key := next((key for key in ("arguments", "input") if key in holder), None):
+                yield _ToolCall(("messages", index, *place, key), Request(name, holder[key], trace_id=trace_id))
+                holder["name"] = holder[key] = None
+
+
+def _learn_from(request: Request, session: Session) -> None:
+    """A value that only a later piece gives away, by its key, must not stay in the pieces before it."""
+    inspection = Inspection(request, session, session.gateway.judge(request.tool_name, False))
+    if not inspection.tool.bypass:
+        with suppress(Exception):  # the real run meets the same problem, and records it
+            inspection.parse()
+            inspection.find_locally()
+
+
+def _spans(base: Path) -> Iterator[dict[str, Any]]:
+    if not (decided := last_decided.get()):
+        return
+    scan, decisions = decided
+    paths = Paths(scan)
+    for decision in decisions:
+        if decision.placeholder:
+            place, start, end, label, _ = decision.span
+            start, end = _as_sent(place, start, end)
+            steps = (paths.show(base), paths.show(place.path))
+            yield {
+                "index": (base or place.path)[1],
+                "start": start,
+                "end": end,
+                "label": label,
+                "token": decision.placeholder,
+                "path": ".".join(filter(None, steps)).replace(".[", "["),
+            }
+
+
+def _as_sent(place: Field, start: int, end: int) -> tuple[int, int]:
+    """Offsets in the string of the request, below every layer of encoding. Base64 counts as a whole."""
+    while place.inside:
+        place, start, end = place.inside
+    view = place.view
+    while view.parent:
+        [(start, end, _)] = view.lift([Edit(start, end, "")], {})
+        view = view.parent
+    return start, end

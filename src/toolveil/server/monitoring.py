@@ -1,0 +1,117 @@
+"""Health, metrics and the access log. No label or log field here is text that a caller chose."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+import prometheus_client as prometheus
+from fastapi import APIRouter, Request, Response
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from toolveil.call import Finding
+from toolveil.categories import BUILT_IN
+from toolveil.errors import Blocked, StoreError, as_blocked
+from toolveil.logs import log
+from toolveil.server.service import Service, service_of
+from toolveil.server.wire import refusal, reply
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_CLIENT_LEFT = 499
+
+router = APIRouter()
+
+
+class Metrics:
+    def __init__(self, service: Service) -> None:
+        self.registry = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(f"toolveil_{name}", meaning, labels, registry=registry)
+
+        self.requests = counter("requests", "Requests answered.", "route", "status")
+        self.restored = counter("tokens_restored", "Places in which a token was turned back.")
+        self._findings = counter("findings", "Personal values found.", "category", "action")
+        self._blocks = counter("blocks", "Requests that were blocked or held.", "cause")
+        self.seconds = prometheus.Histogram(
+            "toolveil_request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, registry=registry
+        )
+        waiting = prometheus.Gauge("toolveil_audit_buffered", "Audit batches that wait on disk.", registry=registry)
+        waiting.set_function(lambda: len(service.store.audit.buffer.files()))
+
+    def count_findings(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:  # an account's own category names are its own business
+            self._findings.labels(finding.category if finding.category in BUILT_IN else "custom", finding.action).inc()
+
+    def count_block(self, blocked: Blocked) -> None:
+        self._blocks.labels(blocked.cause).inc()
+
+
+def metrics_of(request: Request) -> Metrics:
+    metrics: Metrics = request.app.state.metrics
+    return metrics
+
+
+class Monitor:
+    """Counts and logs each request, and answers for any exception: the server would log its text."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = time.perf_counter(), 0
+
+        async def send_noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_noting_status)
+        except ClientDisconnect:
+            status = _CLIENT_LEFT
+        except Exception as error:
+            blocked = as_blocked(error)
+            if blocked is not error:
+                log.error("request_failed", cause=blocked.cause, reason=blocked.reason)
+            self._metrics.count_block(blocked)
+            if not status:
+                await refusal(blocked)(scope, receive, send_noting_status)
+        finally:
+            self._record(scope, status, time.perf_counter() - started)
+        return None
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        route = getattr(scope.get("route"), "path", "other")  # the pattern, never the path as sent
+        self._metrics.requests.labels(route, status).inc()
+        self._metrics.seconds.labels(route).observe(seconds)
+        if route not in _PROBES:
+            key_id = scope.get("state", {}).get("key_id")
+            log.info("request", route=route, status=status, ms=round(seconds * 1000, 1), key_id=key_id)
+
+
+@router.get("/healthz")
+async def healthz() -> Response:
+    """The process is alive."""
+    return reply({"status": "ok"})
+
+
+@router.get("/readyz", responses={503: {"description": "The database is unavailable."}})
+async def readyz(request: Request) -> Response:
+    """The models are warm, and the database answers or the audit buffer is declared persistent."""
+    service = service_of(request)
+    try:
+        await asyncio.to_thread(service.keys.authenticate, "")
+    except StoreError:
+        return reply({"status": "buffering"}) if service.outlasts_outages else reply({"status": "unavailable"}, 503)
+    return reply({"status": "ready"})
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(prometheus.generate_latest(metrics_of(request).registry), media_type=prometheus.CONTENT_TYPE_LATEST)

@@ -1,0 +1,168 @@
+"""The `/v1` routes: Guardion's DLP interface, and `toolveil redact` for one call."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from toolveil.call import Finding, SanitizedCall
+from toolveil.errors import Blocked, Held
+from toolveil.gateway import Gateway
+from toolveil.integrations.calls import read_call
+from toolveil.outcomes import outcome_json
+from toolveil.server import models
+from toolveil.server.access import KeyWith
+from toolveil.server.messages import Redaction, complete, redact_messages
+from toolveil.server.monitoring import metrics_of
+from toolveil.server.service import service_of
+from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
+from toolveil.store.api_keys import ApiKey, Role
+from toolveil.store.vault import DEFAULT_TTL
+
+Body = TypeVar("Body", bound=models.WithPolicy)
+Redactor = Annotated[ApiKey, Depends(KeyWith(Role.REDACT))]
+Restorer = Annotated[ApiKey, Depends(KeyWith(Role.RESTORE))]
+
+ERRORS: dict[int | str, dict[str, Any]] = {
+    status: {"model": models.Error, "description": description}
+    for status, description in {
+        401: "The key is missing or invalid.",
+        403: "The key lacks the role.",
+        404: "The key's account has no such policy.",
+        422: "The body is invalid, or the policy refuses it.",
+        429: "Over the rate limit; see Retry-After.",
+        500: "An internal error.",
+        503: "The database or the LLM is unavailable.",
+    }.items()
+}
+ERRORS[413] = {"description": "The body is over the limit."}
+
+router = APIRouter(prefix="/v1", responses=ERRORS)
+
+
+async def _answer(
+    request: Request, key: ApiKey, model: type[Body], work: Callable[[Gateway, Body, Any], Any]
+) -> Response:
+    """Reply with what `work` makes of the policy's gateway and the body, as checked and as sent. It gets a thread."""
+    service = service_of(request)
+
+    def begin(data: bytes) -> Response | Callable[[], Response]:
+        body, sent = read_body(data, model)
+        gateway = service.gateway(key.account, body.policy)
+
+        def finish() -> Response:
+            return reply(work(gateway, body, sent))
+
+        return finish if gateway.policy.review_wait else finish()
+
+    outcome = await asyncio.to_thread(begin, await request.body())
+    if isinstance(outcome, Response):
+        return outcome
+    return await asyncio.get_running_loop().run_in_executor(service.waiting_room, outcome)
+
+
+def _new_id(kind: str) -> str:
+    # Letters only: a run of digits can pass for a phone number, and the audit trail would then hash the id.
+    return f"{kind}_{secrets.token_hex(12).translate(str.maketrans('0123456789', 'ghijklmnop'))}"
+
+
+@router.post(
+    "/pii/redact",
+    response_model=models.Redacted,
+    responses={409: {"model": models.Error, "description": "The policy holds the request for review."}},
+    openapi_extra=json_body(models.RedactRequest),
+)
+async def redact(request: Request, key: Redactor) -> Response:
+    """Replace personal data with tokens, and keep the values in a vault."""
+
+    def work(gateway: Gateway, body: models.RedactRequest, sent: Any) -> dict[str, Any]:
+        gateway = service_of(request).for_messages(gateway, may_observe=False)
+        ttl = body.vault_ttl or (body.config and body.config.vault_ttl) or DEFAULT_TTL
+        session = gateway.session(body.vault_id or _new_id("vault"), ttl=ttl)
+        result = redact_messages(session, sent["messages"], _new_id("redact"))
+        metrics_of(request).count_findings(result.findings)
+        found = result.replaced
+        return {"messages": result.messages, "vault_id": session.id, "redacted": found > 0, "entities_found": found}
+
+    return await _answer(request, key, models.RedactRequest, work)
+
+
+@router.post("/pii/unredact", response_model=models.Unredacted, openapi_extra=json_body(models.UnredactRequest))
+async def unredact(request: Request, key: Restorer) -> Response:
+    """Turn a vault's tokens back into values. A token that cannot be resolved stays as it is."""
+
+    def work(gateway: Gateway, body: models.UnredactRequest, sent: Any) -> dict[str, Any]:
+        session = gateway.session(body.vault_id)
+        messages, count = session.fill(sent["messages"], once=body.one_time_restore is not False)
+        metrics_of(request).restored.inc(count)
+        return {"messages": complete(messages), "restored": count > 0, "tokens_restored": count}
+
+    return await _answer(request, key, models.UnredactRequest, work)
+
+
+@router.post("/guard", response_model=models.Evaluation, openapi_extra=json_body(models.GuardRequest))
+async def guard(request: Request, key: Redactor) -> Response:
+    """Judge messages. Unless `deny` is true, go on with `correction.choices`."""
+
+    def work(gateway: Gateway, body: models.GuardRequest, sent: Any) -> dict[str, Any]:
+        started, evaluation_id = time.perf_counter(), _new_id("eval")
+        gateway = service_of(request).for_messages(gateway, may_observe=True)
+        session = gateway.session(body.session or _new_id("vault"))
+        denial: dict[str, str] = {}
+        try:
+            result = redact_messages(session, sent["messages"], evaluation_id, with_spans=True)
+        except Blocked as blocked:
+            metrics_of(request).count_block(blocked)
+            result = Redaction(findings=list(blocked.findings))
+            denial = {"reason": public_reason(blocked)} | ({"held_id": blocked.id} if isinstance(blocked, Held) else {})
+        metrics_of(request).count_findings(result.findings)
+        breakdown = _breakdown(gateway.policy.slug, result.findings)
+        return {
+            "id": evaluation_id,
+            "object": "eval",
+            "time": round((time.perf_counter() - started) * 1000, 3),
+            "created": int(time.time()),
+            "flagged": bool(denial or breakdown),
+            "deny": bool(denial),
+            "redacted": not denial and result.replaced > 0,
+            "breakdown": breakdown,
+            "correction": None if denial else {"choices": result.messages},
+            "redaction_spans": result.spans,
+            "vault_id": session.id,
+        } | denial
+
+    return await _answer(request, key, models.GuardRequest, work)
+
+
+def _breakdown(policy: str, findings: Iterable[Finding]) -> list[dict[str, Any]]:
+    counts = Counter(finding.category for finding in findings if finding.action != "passed")
+    labels = [label for label, _ in counts.most_common()]
+    if not labels:
+        return []
+    verdict = {"policy": policy, "detector": "pii", "detected": True, "threshold": 1.0, "score": 1.0}
+    return [verdict | {"top_label": labels[0], "labels": labels, "label_scores": [1.0] * len(labels)}]
+
+
+@router.post("/tool-calls", response_model=models.Outcome, openapi_extra=json_body(models.ToolCallRequest))
+async def tool_calls(request: Request, key: Redactor) -> Response:
+    """Redact one tool call, as `toolveil redact` does. Dispatch it only if the reply has `arguments`."""
+
+    def work(gateway: Gateway, body: models.ToolCallRequest, sent: Any) -> dict[str, Any]:
+        try:
+            call = read_call(sent)
+        except ValueError as error:
+            raise invalid(str(error)) from None
+        outcome: SanitizedCall | Blocked
+        try:
+            outcome = gateway.redact(*call)
+        except Blocked as blocked:
+            metrics_of(request).count_block(blocked)
+            outcome = blocked
+        metrics_of(request).count_findings(outcome.findings)
+        return outcome_json(outcome) | ({"reason": public_reason(outcome)} if isinstance(outcome, Blocked) else {})
+
+    return await _answer(request, key, models.ToolCallRequest, work)

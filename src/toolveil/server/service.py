@@ -1,0 +1,77 @@
+"""What all routes share: the store, the keys, the gateways and the rate limit."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from fastapi import HTTPException, Request
+
+from toolveil.errors import StoreError
+from toolveil.gateway import Gateway
+from toolveil.policy import Policy, load_policy
+from toolveil.server.gateways import DEFAULT, Gateways, read_policies
+from toolveil.server.judge import for_messages
+from toolveil.server.limits import RateLimiter
+from toolveil.store import Store
+from toolveil.store.api_keys import NAME, ApiKey, ApiKeys, KeyList
+
+_MOST_WAITING = 256
+
+
+class Service:
+    """Raises `ConfigError` unless every policy can run. Once made it is warm."""
+
+    def __init__(self, policy: Policy | Path | None, policies: Path | None = None, *, rate_limit: int = 0) -> None:
+        policy = load_policy(policy)
+        own = read_policies(policies, policy) if policies else {}
+        with ExitStack() as opened:
+            self.store = opened.enter_context(Store(policy))
+            self.gateways = Gateways(self.store, policy, own)
+            opened.callback(self.gateways.close)
+            self.gateways.warm()
+            self.store.vaults.keep_purged()
+            self.for_messages = cache(for_messages)
+            self.keys = ApiKeys(self.store)
+            self.limiter = RateLimiter(rate_limit)
+            # Requests that may wait for a reviewer have threads of their own, and so hold up nobody else.
+            self.waiting_room = ThreadPoolExecutor(_MOST_WAITING, "toolveil-waiting")
+            opened.callback(self.waiting_room.shutdown, wait=False, cancel_futures=True)
+            self.outlasts_outages = bool(policy.store.persistent_buffer)
+            self._last_keys = KeyList()
+            self.remember_keys()
+            self._opened = opened.pop_all()
+
+    def remember_keys(self) -> None:
+        """A replica that works on through an outage must still know its callers."""
+        if self.outlasts_outages:
+            self._last_keys = self.keys.in_use()
+
+    def authenticate(self, secret: str) -> ApiKey | None:
+        """Asks the database each time, so that a revoked key ends at once on every replica."""
+        try:
+            return self.keys.authenticate(secret)
+        except StoreError:
+            if key := self._last_keys.find(secret):
+                return key
+            raise
+
+    def gateway(self, account: str, slug: str | None) -> Gateway:
+        """The account's gateway for that policy, or the 404 for it."""
+        slug = DEFAULT if slug is None else slug
+        if gateway := self.gateways.find(account, slug):
+            return gateway
+        may_repeat = NAME.fullmatch(slug) and self.gateway(account, DEFAULT).recorder.shown(slug) == slug
+        raise HTTPException(404, f"Policy '{slug}' not found" if may_repeat else "Policy not found")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service

@@ -1,0 +1,82 @@
+"""JSON in and out. FastAPI's own reading respells numbers, accepts duplicate keys and quotes the input in errors."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from fastapi import HTTPException, Response
+from pydantic import BaseModel, ValidationError
+
+from toolveil.errors import Blocked, Cause, Held
+from toolveil.payload import jsontext
+
+Body = TypeVar("Body", bound=BaseModel)
+
+_MOST_PROBLEMS = 10
+_FAULT_STATUS = {Cause.STORE: 503, Cause.LLM_UNAVAILABLE: 503, Cause.LLM_REPLY: 500, Cause.INTERNAL: 500}
+
+
+def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(
+        jsontext.dumps(content), status, {"Cache-Control": "no-store", **(headers or {})}, "application/json"
+    )
+
+
+def public_reason(blocked: Blocked) -> str:
+    """A database's error names hosts and users, and is for the log."""
+    return "the database is unavailable" if blocked.cause is Cause.STORE else blocked.reason
+
+
+def refusal(blocked: Blocked) -> Response:
+    """The error reply for a request that the gateway did not let through."""
+    content = {"detail": public_reason(blocked), "cause": blocked.cause}
+    if isinstance(blocked, Held):
+        return reply(content | {"id": blocked.id}, 409)
+    status = _FAULT_STATUS.get(blocked.cause, 422)
+    return reply(content, status, {"Retry-After": "1"} if status == 503 else None)
+
+
+def read_body(data: bytes, model: type[Body]) -> tuple[Body, Any]:
+    """The body as checked, and as sent. Raises the 422 for it otherwise."""
+    document = _parsed(data)
+    return _checked(document, model), document
+
+
+def invalid(message: str, *place: str | int, kind: str = "value_error") -> HTTPException:
+    return HTTPException(422, [{"loc": ["body", *place], "msg": message, "type": kind}])
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return jsontext.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        problem = "the body is not UTF-8 text"
+    except json.JSONDecodeError as error:
+        problem = f"the body is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})"
+    except Blocked as blocked:
+        problem = blocked.reason
+    raise invalid(problem, kind="json_invalid")
+
+
+def _checked(document: Any, model: type[Body]) -> Body:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        # The models look at no key of the sender's choosing, so none can appear in a location.
+        problems = error.errors(include_input=False, include_url=False, include_context=False)
+    raise HTTPException(422, [problem | {"loc": ["body", *problem["loc"]]} for problem in problems[:_MOST_PROBLEMS]])
+
+
+def json_body(model: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its body with `read_body`."""
+    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def hoist_definitions(document: dict[str, Any]) -> dict[str, Any]:
+    """Move what `json_body` refers to into an OpenAPI document's components."""
+    for path in document["paths"].values():
+        for operation in path.values():
+            for content in operation.get("requestBody", {}).get("content", {}).values():
+                document["components"]["schemas"] |= content["schema"].pop("$defs", {})
+    return document
