@@ -149,7 +149,7 @@ class Gateway:
 
     @overload
     def guard(
-        self, *, name: str | None = None, schema: Mapping[str, Any] | None = None, skip: Collection[str] = ()
+        self, /, *, name: str | None = None, schema: Mapping[str, Any] | None = None, skip: Collection[str] = ()
     ) -> Callable[[Function], Function]: ...
 
     def guard(

@@ -1,5 +1,6 @@
 """One call on its way through the steps that `Gateway._sanitize` lists."""
 
+from copy import copy
 from dataclasses import replace as with_changes
 from typing import Any
 
@@ -115,7 +116,9 @@ class Inspection:
         decisions = [Decision(decision.span, decision.action) for decision in self._decisions]
         redactions = [decision for decision in decisions if decision.action != "passed"]
         placeholders = lone_placeholders(Style.TYPED, self._session.gateway.store.keys.hashed)
-        arguments = replace(self._scan, redactions, self._judge, placeholders, {}, None)
+        judge = copy(self._judge)
+        judge.tool = self.tool.model_copy(update={"style": Style.TYPED})  # the tool's style may be what broke it
+        arguments = replace(self._scan, redactions, judge, placeholders, {}, None)
         try:
             Payload(arguments)
         except Blocked:  # which may be just what the reviewer has to see

@@ -1,3 +1,103 @@
-import typer
+"""`toolveil review`."""
 
-app = typer.Typer()
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from toolveil import categories
+from toolveil.cli.common import PolicyOption, console
+from toolveil.cli.people import (
+    AccountOption,
+    JsonOption,
+    NoteOption,
+    OutputOption,
+    exporting,
+    one_line,
+    open_store,
+    print_table,
+    signed_in,
+    visible_account,
+    write_out,
+)
+from toolveil.review.desk import Desk, Shown
+from toolveil.review.queue import Queue
+from toolveil.store.api_keys import Role
+from toolveil.store.tables import show_time
+from toolveil.trail.export import json_lines
+
+app = typer.Typer(help="Calls that wait for a person. All but `list` need TOOLVEIL_KEY.", no_args_is_help=True)
+
+IdArgument = Annotated[str, typer.Argument(help="The call's id, as `list` shows it.")]
+_STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yellow"}
+
+
+@app.command("list")
+def list_calls(account: AccountOption = None, as_json: JsonOption = False, policy: PolicyOption = None) -> None:
+    """Show the held calls, and the blocked ones that are kept for inspection."""
+    with open_store(policy) as store:
+        items = Queue(store).items(visible_account(store, account, Role.REVIEWER, Role.AUDITOR))
+    if as_json:
+        write_out(json_lines(map(asdict, items)))
+        return
+    rows = ((i.id, i.state, i.account, i.tool, show_time(i.expires_at), i.reason) for i in items)
+    print_table(("id", "state", "account", "tool", "expires", "reason"), rows, "no call waits for review")
+
+
+@app.command()
+def show(id: IdArgument, policy: PolicyOption = None) -> None:
+    """Show a call as the tool would get it."""
+    with signed_in(policy) as (store, key):
+        _print(Desk(store, key).show(id))
+
+
+@app.command()
+def redact(
+    id: IdArgument,
+    text: Annotated[str, typer.Option(prompt="Text to redact", help="Asked for if left out, which spares history.")],
+    category: Annotated[str, typer.Option(help="What kind of value it is.")] = categories.PERSON_NAME,
+    field: Annotated[int | None, typer.Option(help="Only in the field that `show` gives this number.")] = None,
+    policy: PolicyOption = None,
+) -> None:
+    """Replace more text in a call, and show the result."""
+    with signed_in(policy) as (store, key):
+        desk = Desk(store, key)
+        desk.redact(id, text, category.upper(), field)
+        _print(desk.show(id))
+
+
+@app.command()
+def approve(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
+    """Let the caller have the sanitized call."""
+    with signed_in(policy) as (store, key):
+        Desk(store, key).approve(id, note)
+    print(f"approved {id}")
+
+
+@app.command()
+def reject(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
+    """Block a held call, or dismiss a blocked one."""
+    with signed_in(policy) as (store, key):
+        Desk(store, key).reject(id, note)
+    print(f"rejected {id}")
+
+
+@app.command()
+def export(output: OutputOption = None, policy: PolicyOption = None) -> None:
+    """Write reviewers' corrections as golden cases, with invented values, for `toolveil eval`."""
+    with signed_in(policy) as (store, key), exporting(output) as write:
+        write(json_lines(Desk(store, key).corrections()))
+
+
+def _print(shown: Shown) -> None:
+    terminal, item = console(), shown.item
+    terminal.print(Text(one_line(f"{item.tool}: {item.state} until {show_time(item.expires_at)}"), "bold"))
+    terminal.print(one_line(item.reason))
+    for number, path, pieces in shown.fields:
+        text = (Text(one_line(piece.text), _STYLES[piece.mark]) for piece in pieces)
+        terminal.print(Text.assemble((f"{number:4} {one_line(path)}: ", "cyan"), *text))
+    for finding in shown.findings:
+        if finding.action == "passed":
+            terminal.print(one_line(f"the policy lets the real {finding.category} at {finding.path} through"))
+    terminal.print(Text("arguments: ", "cyan") + one_line(shown.arguments))

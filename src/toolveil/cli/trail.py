@@ -1,3 +1,168 @@
+"""`toolveil audit`: reading the trail's metadata."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Annotated, Literal
+
 import typer
 
+from toolveil import trail
+from toolveil.cli.common import PolicyOption
+from toolveil.cli.people import (
+    AccountOption,
+    JsonOption,
+    OutputOption,
+    SinceOption,
+    UntilOption,
+    exporting,
+    one_line,
+    open_store,
+    print_table,
+    visible_account,
+    write_out,
+)
+from toolveil.store.api_keys import Role
+from toolveil.store.tables import show_time
+from toolveil.trail import Filter, Record, Trail
+from toolveil.trail.export import json_lines, records_as_csv, records_as_json_lines
+
 app = typer.Typer()
+
+Tool = Annotated[str, typer.Option(help="Only this tool.")]
+Outcome = Annotated[str, typer.Option(help="Such as allowed, blocked, held, released or rejected.")]
+Category = Annotated[str, typer.Option(help="Only records with a value of this category.")]
+Kind = Annotated[str, typer.Option(help="call, result, restore, review, break_glass, erase or key.")]
+Id = Annotated[str, typer.Option(metavar="ID")]
+
+
+@app.command("list")
+def list_records(
+    since: SinceOption = None,
+    until: UntilOption = None,
+    kind: Kind = "",
+    tool: Tool = "",
+    outcome: Outcome = "",
+    category: Category = "",
+    call: Id = "",
+    session: Id = "",
+    trace: Id = "",
+    account: AccountOption = None,
+    limit: Annotated[int, typer.Option(help="Records on a page.")] = 50,
+    cursor: Annotated[str, typer.Option(help="Where the last page ended.")] = "",
+    as_json: JsonOption = False,
+    policy: PolicyOption = None,
+) -> None:
+    """List records, the newest first."""
+    wanted = Filter(since, until, kind, tool, outcome, category, call, session, trace)
+    with open_store(policy) as store:
+        page = Trail(store, visible_account(store, account, Role.AUDITOR)).page(wanted, cursor, limit)
+    if as_json:
+        write_out(records_as_json_lines(page.records))
+    else:
+        rows = ((show_time(r.at), r.account, r.kind, r.outcome, r.tool, r.call_id, _gist(r)) for r in page.records)
+        print_table(("time", "account", "kind", "outcome", "tool", "call", ""), rows, "no record matches")
+    if page.cursor:
+        typer.echo(f"older records: --cursor {page.cursor}", err=True)
+
+
+@app.command()
+def show(
+    call: Annotated[str, typer.Argument(help="A call's id.")], as_json: JsonOption = False, policy: PolicyOption = None
+) -> None:
+    """Show all that happened to one call. Notes are shown only with an auditor's key."""
+    with open_store(policy) as store:
+        account = visible_account(store, None, Role.AUDITOR)
+        records = Trail(store, account).call(call)
+    for record in records:
+        note = {"note": record.note if account else "(takes an auditor's key)"} if record.note else {}
+        if as_json:
+            write_out(json_lines([record.as_json() | note]))
+            continue
+        print(one_line(f"{show_time(record.at)} {record.kind} {record.outcome} {record.tool}"))
+        facts = {"account": record.account, "session": record.session_id, "trace": record.trace_id}
+        for name, fact in (facts | record.detail | note).items():
+            if fact:
+                print(one_line(f"  {name}: {fact}"))
+        for f in record.findings:
+            print(one_line(f"  {f.category} at {f.path or 'the top level'}: {f.action} {f.placeholder} ({f.detector})"))
+
+
+@app.command()
+def overview(
+    since: SinceOption = None,
+    until: UntilOption = None,
+    tool: Tool = "",
+    outcome: Outcome = "",
+    category: Category = "",
+    account: AccountOption = None,
+    step: Literal["hour", "day"] = "day",
+    as_json: JsonOption = False,
+    policy: PolicyOption = None,
+) -> None:
+    """Count calls over time and by tool, and the values that reached each tool. Times widen to whole hours."""
+    wanted = Filter(since, until, tool=tool, outcome=outcome, category=category)
+    with open_store(policy) as store:
+        counted = trail.overview(store, visible_account(store, account, Role.AUDITOR), wanted, step)
+    if as_json:
+        parts = asdict(counted).items()
+        write_out(json_lines([{k: [row._asdict() for row in v] if isinstance(v, list) else v for k, v in parts}]))
+        return
+    times = ((show_time(start), outcome, calls) for start, outcome, calls in counted.by_time)
+    print_table((step, "outcome", "calls"), times, "no call matches")
+    if counted.by_tool:
+        print()
+        print_table(("tool", "outcome", "calls"), counted.by_tool, "")
+        print()
+        columns = "reached the tool", "category", "calls", "replaced", "in clear"
+        print_table(columns, counted.by_category, "no call with personal data reached a tool")
+
+
+@app.command()
+def export(
+    since: SinceOption = None,
+    until: UntilOption = None,
+    kind: Kind = "",
+    tool: Tool = "",
+    outcome: Outcome = "",
+    category: Category = "",
+    call: Id = "",
+    session: Id = "",
+    trace: Id = "",
+    account: AccountOption = None,
+    format: Literal["jsonl", "csv"] = "jsonl",
+    output: OutputOption = None,
+    policy: PolicyOption = None,
+) -> None:
+    """Write records without values or notes, the oldest first, for an auditor or a SIEM."""
+    wanted = Filter(since, until, kind, tool, outcome, category, call, session, trace)
+    with open_store(policy) as store, exporting(output) as write:
+        records = Trail(store, visible_account(store, account, Role.AUDITOR)).all(wanted)
+        write(records_as_csv(records) if format == "csv" else records_as_json_lines(records))
+
+
+@app.command()
+def status(
+    verify: Annotated[bool, typer.Option("--verify", help="Check every hash first.")] = False,
+    policy: PolicyOption = None,
+) -> None:
+    """Show the chain's state. Exits with 1 if it has a problem."""
+    with open_store(policy) as store:
+        visible_account(store, None, Role.AUDITOR)
+        if verify:
+            trail.verify_and_remember(store)
+        state = trail.chain_state(store)
+    print(f"{state.records} records in {state.chains} chains")
+    if state.verified_at:
+        print(f"hashes last checked at {show_time(state.verified_at)}, on {state.verified_records} records")
+    else:
+        print("no check of the hashes is on record; add --verify")
+    for problem in state.problems:
+        print(one_line(problem))
+    raise typer.Exit(1 if state.problems else 0)
+
+
+def _gist(record: Record) -> str:
+    found = Counter(finding.category for finding in record.findings)
+    parts = [f"{count} {category}" for category, count in found.items()]
+    parts += [f"{name} {record.detail[name]}" for name in ("request", "by") if name in record.detail]
+    return ", ".join([*parts, *filter(None, [record.detail.get("reason")])])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -120,7 +120,8 @@ class Desk:
         return item, self._queue.open(item)
 
     def _decide(self, item: Item, draft: Draft, entry: Entry, note: str) -> None:
-        with _as_refusal():
+        case = None
+        with suppress(Blocked):  # a call that makes no readable case must still be decided
             case = golden_case(f"review-{item.id}", draft) if draft.corrected else None
         with self._queue.change(item, entry, ("approved", draft) if entry.outcome == "approved" else None) as change:
             kept = Notes(change.connection, self._store.keys, item.account)

@@ -145,7 +145,7 @@ class Queue:
         self._scrub()
         return len(transaction.entries)
 
-    def _select(self, query: sa.Select[Any]) -> list[Item]:
+    def _select(self, query: sa.Select[*tuple[Any, ...]]) -> list[Item]:
         with self._store.database.begin() as connection:
             return [Item(*row) for row in connection.execute(query)]
 

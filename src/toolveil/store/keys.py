@@ -1,6 +1,6 @@
 """The keys folder.
 
-secret.key          derives the keys for look-up tags, hashed placeholders, the vault and held calls
+secret.key          derives the keys for look-up tags, hashed placeholders, the vault, held calls and notes
 audit-public.pem    originals are sealed to this
 private/ID.pem      opens them; a gateway never reads it, and it should be moved off the host
 """
@@ -10,9 +10,10 @@ import hmac
 import secrets
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
-from cryptography.exceptions import InvalidTag
+from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hpke, serialization
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -46,14 +47,34 @@ def key_id(public: X25519PublicKey) -> str:
     return hashlib.sha256(public.public_bytes_raw()).hexdigest()[:16]
 
 
-def make_audit_key(folder: Path) -> Path:
+def make_audit_key(folder: Path, private_folder: Path | None = None) -> Path:
     """Make a key pair the one that new originals are sealed to. Returns the private half's file."""
     private = X25519PrivateKey.generate()
-    path = folder / "private" / f"{key_id(private.public_key())}.pem"
+    path = (private_folder or folder / "private") / f"{key_id(private.public_key())}.pem"
     write_private(path, private.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
     public = private.public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
     write_private(folder / "audit-public.pem", public)
     return path
+
+
+def load_private_keys(places: Iterable[Path]) -> dict[str, X25519PrivateKey]:
+    """By id, from files and from folders of them."""
+    found = {}
+    for place in places:
+        files = sorted(place.glob("*.pem")) if place.is_dir() else [place]
+        if not files:
+            raise ConfigError(f"there is no .pem file in {place}")
+        for file in files:
+            try:
+                private = serialization.load_pem_private_key(file.read_bytes(), password=None)
+            except OSError as error:
+                raise ConfigError(f"cannot read {file}: {error.strerror}") from None
+            except (ValueError, TypeError, UnsupportedAlgorithm):
+                private = None
+            if not isinstance(private, X25519PrivateKey):
+                raise ConfigError(f"{file} is not a private audit key as toolveil wrote it (unencrypted PEM, X25519)")
+            found[key_id(private.public_key())] = private
+    return found
 
 
 def _make_keys(folder: Path) -> None:

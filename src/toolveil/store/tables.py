@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, ColumnElement, Integer, LargeBinary, MetaData, Table, Text, and_
 
 metadata = MetaData()
 
@@ -14,6 +14,12 @@ def now() -> int:
 
 def show_time(at: int) -> str:
     return datetime.fromtimestamp(at // 1_000_000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def same_place(one: Table, other: Table) -> ColumnElement[bool]:
+    """Joins two tables of the trail on the record, and on the value too if both have values."""
+    names = (name for name in ("chain", "seq", "position") if name in one.c and name in other.c)
+    return and_(*(one.c[name] == other.c[name] for name in names))
 
 
 def _text(name: str) -> Column[str]:

@@ -1,0 +1,1 @@
+"""Break-glass access to originals, their erasure, and the keys that they are sealed to."""

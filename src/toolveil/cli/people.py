@@ -1,0 +1,97 @@
+"""What the commands that people use share: signing in, and writing tables and exports."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from toolveil.access import require
+from toolveil.cli.common import console, printable
+from toolveil.errors import Forbidden
+from toolveil.policy import load_policy
+from toolveil.store import Store
+from toolveil.store.api_keys import ApiKey, ApiKeys, Role
+from toolveil.trail import parse_time
+
+_TIME = "ISO 8601, in UTC unless it says otherwise, or 90m, 12h, 7d ago."
+SinceOption = Annotated[int | None, typer.Option(parser=parse_time, metavar="TIME", help=_TIME)]
+UntilOption = Annotated[int | None, typer.Option(parser=parse_time, metavar="TIME", help="Up to, not including.")]
+AccountOption = Annotated[str | None, typer.Option(help="Default: your key's, or without a key every account.")]
+NoteOption = Annotated[str, typer.Option(help="Kept encrypted, for auditors.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="A new file. Default: standard output.")]
+
+# These reorder what a terminal shows, which could hide a value from the person who is looking for it.
+_REORDERING = {
+    code: f"\\u{code:04x}" for code in (0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+}
+
+
+def open_store(policy: Path | None) -> Store:
+    return Store(load_policy(policy), must_exist=True)
+
+
+@contextmanager
+def signed_in(policy: Path | None) -> Iterator[tuple[Store, ApiKey]]:
+    with open_store(policy) as store:
+        yield store, _key(store)
+
+
+def visible_account(store: Store, asked: str | None, *roles: Role) -> str | None:
+    """The operator, who has the database anyway, needs no key for metadata. With a key, its limits apply."""
+    if not os.environ.get("TOOLVEIL_KEY"):
+        return asked
+    key = _key(store)
+    require(key, *roles)
+    if asked not in (None, key.account):
+        raise Forbidden("the key in TOOLVEIL_KEY belongs to another account")
+    return key.account
+
+
+def _key(store: Store) -> ApiKey:
+    if not (secret := os.environ.get("TOOLVEIL_KEY", "").strip()):
+        raise Forbidden("set TOOLVEIL_KEY to your access key; `toolveil keys create --holder --role` makes one")
+    if not (key := ApiKeys(store).authenticate(secret)):
+        raise Forbidden("the key in TOOLVEIL_KEY is unknown or revoked")
+    return key
+
+
+def one_line(text: object) -> str:
+    return printable(str(text)).replace("\n", "\\n").translate(_REORDERING)
+
+
+def print_table(columns: Iterable[str], rows: Iterable[Iterable[object]], if_empty: str) -> None:
+    """No cell is cut or folded, so that ids can be copied."""
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(one_line, row))
+    terminal = console()
+    terminal.width = 100_000
+    terminal.print(table if table.row_count else if_empty)
+
+
+@contextmanager
+def exporting(output: Path | None) -> Iterator[Callable[[Iterable[str]], None]]:
+    """Opens the file first, so that a bad path costs no break-glass read. Only its owner can read it."""
+    if output is None:
+        yield write_out
+        return
+    with open(output, "x", encoding="utf-8", newline="", opener=partial(os.open, mode=0o600)) as file:
+        try:
+            yield file.writelines
+        except BaseException:
+            output.unlink()
+            raise
+
+
+def write_out(pieces: Iterable[str]) -> None:
+    is_terminal = sys.stdout.isatty()
+    for piece in pieces:
+        sys.stdout.buffer.write((printable(piece.replace("\r\n", "\n")) if is_terminal else piece).encode())
+    sys.stdout.buffer.flush()

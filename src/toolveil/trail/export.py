@@ -1,0 +1,54 @@
+"""Rows as JSON Lines, JSON or CSV, a piece at a time."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from toolveil.payload import jsontext
+from toolveil.store.tables import audit_records
+from toolveil.trail.records import Record
+
+Rows = Iterable[Mapping[str, Any]]
+_COLUMNS = ("time", *(column.name for column in audit_records.c if column.name != "at"), "findings")
+
+
+def json_lines(rows: Rows) -> Iterator[str]:
+    return (jsontext.dumps(row) + "\n" for row in rows)
+
+
+def json_array(rows: Rows) -> Iterator[str]:
+    yield "["
+    for index, row in enumerate(rows):
+        yield f"{',' if index else ''}\n {jsontext.dumps(row)}"
+    yield "\n]\n"
+
+
+def csv_lines(columns: Sequence[str], rows: Rows) -> Iterator[str]:
+    yield "\ufeff"  # without it, Excel does not read UTF-8
+    for cells in chain([columns], ([_cell(row[name]) for name in columns] for row in rows)):
+        line = io.StringIO()
+        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
+        yield line.getvalue()
+
+
+def records_as_json_lines(records: Iterable[Record]) -> Iterator[str]:
+    return json_lines(record.as_json() for record in records)
+
+
+def records_as_csv(records: Iterable[Record]) -> Iterator[str]:
+    return csv_lines(_COLUMNS, (record.as_json() for record in records))
+
+
+def _cell(value: Any) -> str:
+    """An apostrophe keeps a spreadsheet from running a formula, and from rounding a card number or reading a date."""
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value)
+    text = value.encode(errors="backslashreplace").decode()
+    starts_badly = text[:1].isspace() or text.startswith((*"=+-@＝＋－＠'(.", "\0"))
+    is_number_like = text[:1].isdigit() and not any(
+        character.isalpha() for character in text.lower().replace("e", "", 1)
+    )
+    return f"'{text}" if starts_badly or is_number_like else text
