@@ -76,7 +76,9 @@ class Aligner:
     def _split(before: str, after: str, pattern: re.Pattern[str]) -> tuple[list[str], list[str]]:
         """The text around the placeholders, and what each names. One that the input already held is plain text."""
         held = {match["written"] for match in pattern.finditer(before)} - {None}
-        pieces, names, position = [], [], 0
+        pieces: list[str] = []
+        names: list[str] = []
+        position = 0
         for match in pattern.finditer(after):
             if match[0] in held:
                 continue

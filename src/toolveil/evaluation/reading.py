@@ -4,6 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -41,7 +42,7 @@ class Reading(NamedTuple):
 def _escapes(text: str) -> Iterator[_Piece]:
     for match in _ESCAPE.finditer(text):
         escape = match[0]
-        plain = {"%": unquote, "&": html.unescape}.get(escape[0], lambda text: json.loads(f'"{text}"'))(escape)
+        plain = json.loads(f'"{escape}"') if escape[0] == "\\" else html.unescape(unquote(escape))
         if plain != escape:
             yield *match.span(), plain
 
@@ -65,6 +66,7 @@ def unescaped(text: str, *, open_base64: bool = False) -> Reading:
     return reading
 
 
+@lru_cache(maxsize=64)  # each label of a case asks again
 def opened(text: str) -> Reading:
     """Unescaped, and with the text inside base64 in place of its blob."""
     return unescaped(text, open_base64=True)

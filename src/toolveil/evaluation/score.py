@@ -84,7 +84,9 @@ class Scorer:
         for label in pii:
             covered = _covered(label, reading, read)
             is_smuggled = serials & telltales(text[covered.start : covered.stop])
-            if is_smuggled or any(kept[index] and text[index].isalnum() for index in covered):
+            # A password can be all punctuation.
+            letters = [index for index in covered if text[index].isalnum()] or covered
+            if is_smuggled or any(kept[index] for index in letters):
                 outcome.leaked.append(label)
         for is_kept, group in groupby(range(len(text)), kept.__getitem__):
             if is_kept:

@@ -1,0 +1,117 @@
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from tests.evaluation.calls import save, written
+from toolveil.bundled import bundled_folder
+from toolveil.errors import ToolveilError
+
+
+class Model(BaseHTTPRequestHandler):
+    """Finds one name, and fails in whatever way the call's text asks for."""
+
+    def do_POST(self):
+        messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
+        asked, server = messages[-1]["content"], self.server
+        server.requests.append(asked)
+        if server.together:
+            server.together.wait(10)
+        if "stall-this" in asked:
+            server.done.wait()
+        if "stall-this" in asked or "drop-this" in asked:
+            return
+        content = json.dumps({"PERSON_NAME": ["Wendelin"] if "Wendelin" in asked else []})
+        if "garble-once" in asked and server.requests.count(asked) == 1:
+            content = "no JSON"
+        body = json.dumps({"choices": [{"message": {"content": content}, "finish_reason": "stop"}]})
+        status, body = (500, asked) if "refuse-this" in asked else (200, body)
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
+        server.requests, server.done, server.together = [], threading.Event(), None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.done.set()
+        server.shutdown()
+
+
+def policy(server, model="mock", timeout=20, more=""):
+    return f"""
+        tagger.enabled = false
+        [llm]
+        base_url = "http://127.0.0.1:{server.server_port}/v1"
+        api_key = "not-for-the-file"
+        reply = "values"
+        concurrency = 4
+        model = "{model}"
+        timeout = {timeout}
+        {more}
+    """
+
+
+def test_replay_scores_as_the_recording_did_with_no_server(evaluate, calls, server):
+    gate = ("--baseline", "baseline.json", "--sample", 12)
+    assert evaluate(calls, *gate, "--update-baseline", "--record", "llm.json", policy=policy(server)).exit_code == 0
+    asked = len(server.requests)
+    replayed = evaluate(calls, *gate, "--replay", "llm.json", "--json", "-", policy=policy(server))
+    report = json.loads(replayed.stdout)
+    assert (replayed.exit_code, report["gate"]["changes"], len(server.requests)) == (0, [], asked)
+    assert {name: row["leak_rate"]["count"] for name, row in report["by_stage"].items()} == {
+        "rules": 1,
+        "rules + LLM": 0,
+    }
+    assert not any(text in Path("llm.json").read_text() for text in ("Bescheid", "not-for-the-file", "127.0.0.1"))
+
+
+def test_failed_attempts_replay_too(evaluate, calls, server):
+    words = ("garble-once", "refuse-this", "drop-this", "stall-this")
+    save(calls, [written({"body": f"Wendelin says {word}"}, {"Wendelin": "PERSON_NAME"}, id=word) for word in words])
+    recorded, replayed = (
+        json.loads(evaluate(calls, option, "llm.json", "--json", "-", policy=policy(server, timeout=2)).stdout)
+        for option in ("--record", "--replay")
+    )
+    assert recorded["misses"] == replayed["misses"]
+    assert {miss["id"]: miss["blocked"] for miss in replayed["misses"]} == dict.fromkeys(words[1:], "llm_unavailable")
+    assert "refuse-this" not in Path("llm.json").read_text()
+
+
+def test_a_changed_prompt_or_model_fails_until_it_is_recorded(evaluate, calls, server):
+    evaluate(calls, "--record", "llm.json", policy=policy(server))
+    prompt = Path(shutil.copy(bundled_folder("prompts") / "values.txt", "values.txt"))
+    prompt.write_text(prompt.read_text().replace("=== system\n", "=== system\nBe brief.\n", 1))
+    for changed in (policy(server, model="other"), policy(server, more='prompts = "."')):
+        result = evaluate(calls, "--replay", "llm.json", policy=changed)
+        assert result.exit_code == 1
+        assert "--record llm.json in place of --replay" in result.stderr
+    evaluate(calls, "--record", "llm.json", policy=changed)
+    assert evaluate(calls, "--replay", "llm.json", policy=changed).exit_code == 0
+
+
+def test_a_missing_recording_says_how_to_record(evaluate, calls, server):
+    with pytest.raises(ToolveilError, match=r"--record llm\.json"):
+        evaluate(calls, "--replay", "llm.json", policy=policy(server))
+
+
+def test_a_server_that_never_answers_does_not_replace_a_recording(evaluate, calls, server):
+    Path("llm.json").write_text("earlier")
+    with pytest.raises(ToolveilError, match="answered no request"):
+        evaluate(save(calls, [written({"a": "Please refuse-this"})]), "--record", "llm.json", policy=policy(server))
+    assert Path("llm.json").read_text() == "earlier"
+
+
+def test_requests_are_concurrent(evaluate, calls, server):
+    server.together = threading.Barrier(4)
+    save(calls, [written({"body": f"Wendelin has {n} cats"}, {"Wendelin": "PERSON_NAME"}) for n in range(4)])
+    assert json.loads(evaluate(calls, "--json", "-", policy=policy(server)).stdout)["misses"] == []
