@@ -130,8 +130,10 @@ class Judge:
         allowances = [entry for entry in self.tool.allow if entry.covers(path, category)]
         if any(not entry.known_only for entry in allowances):
             return "passed"
-        if allowances:
-            return "passed" if (category, comparable(span.text, category)) in declared else "redacted"
+        if allowances and (category, comparable(span.text, category)) in declared:
+            return "passed"
+        if allowances:  # where tokens are restored, redacting a stranger's value would hand it over after all
+            return "blocked" if any(entry.covers(path, category) for entry in self.tool.restore) else "redacted"
         return "passed" if self.tool.inside else "redacted"
 
     def _is_exempt(self, span: Span, cache: dict[Field, tuple[list[int], list[int]]]) -> bool:

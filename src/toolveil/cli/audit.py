@@ -30,8 +30,8 @@ def verify(
         result = check_trail(store.database, earlier)
     for problem in result.problems:
         print(problem.encode("unicode_escape").decode())
-    verdict = f"{len(result.problems)} problems" if result.problems else "intact"
-    print(f"{result.records} records in {len(result.heads)} chains: {verdict}")
+    verdict = _counted(len(result.problems), "problem") if result.problems else "intact"
+    print(f"{_counted(result.records, 'record')} in {_counted(len(result.heads), 'chain')}: {verdict}")
     if result.problems:
         raise typer.Exit(1)
     if export_heads:
@@ -54,6 +54,10 @@ def move_key(
         write_private(folder / file.name, file.read_bytes())
         file.unlink()
         print(f"moved to {folder / file.name}; without it, the originals can never be read")
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _read_heads(file: Path) -> list[Head]:

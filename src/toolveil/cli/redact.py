@@ -50,10 +50,7 @@ def _outcome(gateway: Gateway, record: Record) -> dict[str, Any]:
             return outcome_json(blocked)
         except ValueError as error:
             problem = str(error)
-    refusal = gateway.refuse(f"line {record.line}: {problem}")
-    if not sys.stdout.isatty():
-        print(f"toolveil: {refusal.reason}", file=sys.stderr)
-    return outcome_json(refusal)
+    return outcome_json(gateway.refuse(f"line {record.line}: {problem}"))  # its alert goes to standard error
 
 
 def _show(terminal: Console, outcome: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from toolveil.payload.views import Edit, Spellings, View, apply_edits
 
 _ALPHABET = "[A-Za-z0-9+/_-]"
 _CANDIDATE = re.compile(
-    rf"(?<!{_ALPHABET})(?:"
+    rf"(?={_ALPHABET}{{4}})(?<!{_ALPHABET})(?:"
     r"eyJ[\w-]++\.eyJ[\w-]++\.[\w-]*+"  # a JWT is a secret as a whole, so it is skipped
     rf"|(?P<blob>(?:{_ALPHABET}{{60,76}}+\r?\n)++(?:{_ALPHABET}++={{0,2}}+(?![^\r\n\"'<]))?"
     rf"|{_ALPHABET}{{12,}}+={{0,2}}|{_ALPHABET}{{6,11}}+==?(?![\w\"'])))"

@@ -37,9 +37,7 @@ class Field:
 def show_path(path: Path, hidden: Mapping[Path, str]) -> str:
     """`customer.emails[0]`, with the keys at the `hidden` paths replaced."""
     steps = (
-        f"[{step}]"
-        if isinstance(step, int)
-        else "." + ((hidden and hidden.get(path[: depth + 1])) or step[:LONGEST_PATH])
+        f"[{step}]" if isinstance(step, int) else "." + hidden.get(path[: depth + 1], step)[:LONGEST_PATH]
         for depth, step in enumerate(path)
     )
     return "".join(steps).removeprefix(".")[:LONGEST_PATH]

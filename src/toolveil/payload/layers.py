@@ -28,7 +28,7 @@ _ESCAPES_IN_CODE = re.compile(_ESCAPES.pattern + r'|\\[\\"nrt]')
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|\\[A-Z]")
 _MAY_BE_ENCODED = re.compile(r"[%&\\<]|://|mailto:|\?\w+=")
 _URL_PIECE = re.compile(r"[^\s\"'<>`]+")
-_URL_SIGN = re.compile(rf"://|^mailto:|\?\w+=|{_PERCENT}")
+_URL_SIGN = re.compile(rf"://|mailto:|\?\w+=|{_PERCENT}")
 _TAG = re.compile(r"</[A-Za-z][\w:.-]*+>|<br ?/?>|<[A-Za-z][\w:.-]*+\s++[\w:.-]++=[\"']")
 _ONE_ENTITY = re.compile(_ENTITY)
 _ONE_PERCENT = re.compile(_PERCENT)
@@ -85,7 +85,7 @@ class Escapes(Unescaped):
     @cached_property
     def _url_bounds(self) -> list[int]:
         pieces = _URL_PIECE.finditer(self.source)
-        return [bound for piece in pieces if _URL_SIGN.search(piece[0]) for bound in piece.span()]
+        return [bound for piece in pieces if _URL_SIGN.search(self.source, *piece.span()) for bound in piece.span()]
 
     @cached_property
     def _outside_urls(self) -> Encoding:
@@ -127,7 +127,12 @@ class Folded(Unescaped):
     __slots__ = ()
 
     def __init__(self, parent: View) -> None:
-        super().__init__(parent, (0, len(parent.text)), _LOOK_ALIKES, _plain_form)
+        text = parent.text
+        # NUL stands between strings, unless it stands between all letters, as in misread UTF-16.
+        gap = "" if text.count("\0") * 3 > len(text) else " "
+        super().__init__(
+            parent, (0, len(text)), _LOOK_ALIKES, lambda found: gap if found == "\0" else _plain_form(found)
+        )
 
     def encoding_of(self, source_start: int, source_end: int) -> Encoding:
         return _TEXT
