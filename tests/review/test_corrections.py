@@ -169,3 +169,10 @@ def test_corrections_export_as_golden_cases_with_invented_values(database, make_
         "phone": int(phone),
     }
     assert list(desk_for(gateway, account="other").corrections()) == []
+
+
+def test_values_with_the_same_mask_keep_their_own_categories(make_gateway):
+    gateway = make_gateway(review=True, style="masked")
+    corrected(gateway, {"body": "Zorbo, SSN 219-09-9999, born 1984-02-11"}, "Zorbo")
+    (case,) = desk_for(gateway).corrections()
+    assert [label["category"] for label in case["pii"]] == ["PERSON_NAME", "SSN", "DATE_OF_BIRTH"]

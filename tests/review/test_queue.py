@@ -79,6 +79,16 @@ def test_a_rejected_call_is_blocked_and_gone_from_the_disk(make_gateway, home):
     assert "Zorbo" not in blocked.value.for_agent
 
 
+def test_a_long_reader_does_not_hold_up_a_decision(make_gateway):
+    gateway = make_gateway(review=True)
+    id, desk = hold(gateway), desk_for(gateway)
+    with gateway.store.database.snapshot() as reader:
+        reader.execute(reviews.select()).all()
+        began = time.monotonic()
+        desk.reject(id)
+        assert time.monotonic() - began < 5  # the time for which SQLite would wait
+
+
 def test_one_of_many_reviewers_decides_and_one_of_many_callers_collects(database, make_gateway):
     replicas = [make_gateway(review=True) for _ in range(3)]
     id = hold(replicas[0])

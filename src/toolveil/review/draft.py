@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
@@ -70,10 +71,16 @@ class Draft:
         written = {f.placeholder: f.category for f in self.findings if f.placeholder and f.placeholder != "0"}
         stand_ins = {text: name for text, name in written.items() if not self._judge.placeholders.fullmatch(text)}
         yield from exact_spans(scan.fields, stand_ins)
+        # One mask can stand for values of several categories, which are then told apart by path and order.
+        upcoming: defaultdict[tuple[str, str | None], list[str]] = defaultdict(list)
+        for finding in reversed(self.findings):
+            upcoming[finding.path, finding.placeholder].append(finding.category)
+        paths = Paths(scan)
         for place in scan.fields:
             for match in self._judge.placeholders.finditer(place.text):
                 if match[0] in written:
-                    yield Span(place, *match.span(), written[match[0]], "")
+                    names = upcoming[paths.show(place.path), match[0]]
+                    yield Span(place, *match.span(), names.pop() if names else written[match[0]], "")
 
     def redact(
         self, text: str, category: str, field_number: int | None, placeholders: Placeholders, *, is_checked: bool

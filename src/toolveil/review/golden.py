@@ -27,7 +27,7 @@ def golden_case(id: str, draft: Draft) -> dict[str, Any]:
             span = span._replace(start=0, end=len(span.field.text))
         if any(edit.start < span.end and span.start < edit.end for edit in edits[span.field]):
             continue
-        key = f"{span.field.kind is Kind.NUMBER}:{span.text}"
+        key = f"{span.field.kind is Kind.NUMBER}:{span.category}:{span.text}"
         if key not in invented:
             is_number = span.field.kind is Kind.NUMBER
             invented[key] = str(dice.randrange(2 * 10**9, 10**10)) if is_number else _invent(span.category, dice)

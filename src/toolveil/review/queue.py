@@ -8,11 +8,12 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from toolveil.access import checked_id
-from toolveil.errors import Blocked, Cause, Conflict, Held, NotFound, StoreError
+from toolveil.errors import Blocked, Cause, Conflict, Held, NotFound
 from toolveil.review.draft import Draft
 from toolveil.store import Store
 from toolveil.store.audit import Transaction
 from toolveil.store.chain import Entry
+from toolveil.store.scrub import scrub
 from toolveil.store.tables import audit_records, now, reviews
 
 # "blocked" is there to be looked at, and can never be released.
@@ -131,7 +132,7 @@ class Queue:
             yield transaction
             transaction.entries.append(entry)
         if not to:
-            self._scrub()
+            scrub(self._store)
 
     def expire(self) -> int:
         """Delete every account's calls whose time is up."""
@@ -142,7 +143,7 @@ class Queue:
             rows = transaction.connection.execute(reviews.delete().where(is_due).returning(*_ITEMS.selected_columns))
             for item in (Item(*row) for row in rows):
                 transaction.entries.append(review_entry(item, "dismissed" if item.state == "blocked" else "expired"))
-        self._scrub()
+        scrub(self._store)
         return len(transaction.entries)
 
     def _select(self, query: sa.Select[*tuple[Any, ...]]) -> list[Item]:
@@ -152,10 +153,6 @@ class Queue:
     def _encrypt(self, item: Item, state: State, draft: Draft) -> bytes:
         # With the state in the scope, editing the row approves nothing.
         return self._store.keys.encrypt(draft.dumps(), "review", item.account, item.id, state)
-
-    def _scrub(self) -> None:
-        with suppress(StoreError):  # the change has committed, and must be reported as made
-            self._store.database.scrub()
 
 
 def review_entry(

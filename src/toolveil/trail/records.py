@@ -85,7 +85,8 @@ class Trail:
 
     def call(self, call_id: str) -> list[Record]:
         """All that happened to one call, in order, with the notes that people left."""
-        records = list(self.all(Filter(call_id=call_id))) if call_id else []
+        page = self.page(Filter(call_id=call_id), size=MOST_PER_PAGE) if call_id else Page([], "")
+        records = list(self.all(Filter(call_id=call_id))) if page.cursor else page.records[::-1]
         if not records:
             raise NotFound("no call has that id")
         return [replace(record, note=self.note(record)) for record in records]

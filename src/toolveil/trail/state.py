@@ -33,9 +33,9 @@ class ChainState:
 def chain_state(store: Store) -> ChainState:
     catch_up(store.database)
     seen, record = trail_progress.c, audit_records.c
-    heads = trail_progress.outerjoin(audit_records, same_place(trail_progress, audit_records))
-    is_suspect = (seen.records != seen.seq) | record.hash.is_distinct_from(seen.hash)
-    suspects = sa.select(seen.chain, seen.seq).select_from(heads).where(is_suspect).limit(_MOST_PROBLEMS)
+    head = sa.select(record.hash).where(same_place(trail_progress, audit_records)).scalar_subquery()
+    is_suspect = (seen.records != seen.seq) | head.is_distinct_from(seen.hash)
+    suspects = sa.select(seen.chain, seen.seq).where(is_suspect).limit(_MOST_PROBLEMS)
     with store.database.snapshot() as connection:
         chains, records = connection.execute(sa.select(sa.func.count(), sa.func.sum(seen.records))).one()
         last_record_at = connection.scalar(sa.select(sa.func.max(record.at)))
