@@ -28,6 +28,14 @@ def test_text_as_it_reads_or_as_it_is_sent(text):
     assert spans(case(["?to=a%40example.com"], {text: "EMAIL"})) == [(0, 4, 19)]
 
 
+def test_a_space_in_text_may_be_a_plus_or_a_line_break():
+    assert spans(case(["?q=Ann+Lee", "Ann\nLee"], {"Ann Lee": "PERSON_NAME"})) == [(0, 3, 10), (1, 0, 7)]
+
+
+def test_an_accent_may_be_composed_or_not():
+    assert spans(case(["Zo%C3%AB", "Zoe\u0308"], {"Zoe\u0308": "PERSON_NAME"})) == [(0, 0, 8), (1, 0, 4)]
+
+
 def labelled_with(**label):
     return json.dumps(written({"body": "Hi Wendelin"}) | {"pii": [{"category": "PERSON_NAME"} | label]})
 

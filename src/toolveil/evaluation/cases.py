@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -94,10 +95,13 @@ def leaves(value: Any, path: payload.Path = ()) -> Iterator[tuple[Place, str]]:
 def _occurrences(wanted: str, place: Place, text: str, category: str) -> Iterator[tuple[bool, Label]]:
     """Each with whether it stands as whole words. A value may be spelled as it is sent, or as it reads."""
     reading = opened(text)
+    # An accent can be typed in two ways, and a URL's query writes a space as "+".
+    forms = dict.fromkeys([wanted, normalize("NFC", wanted), normalize("NFD", wanted)])
+    pattern = "|".join(r"[\s+]".join(map(re.escape, form.split(" "))) for form in forms)
     found: list[tuple[re.Match[str], tuple[int, int] | None]] = [
-        (match, match.span()) for match in re.finditer(re.escape(wanted), reading.text)
+        (match, match.span()) for match in re.finditer(pattern, reading.text)
     ]
-    for match, inner in found or [(match, None) for match in re.finditer(re.escape(wanted), text)]:
+    for match, inner in found or [(match, None) for match in re.finditer(pattern, text)]:
         is_whole = not any(splits_a_word(match.string, edge) for edge in match.span())
         yield is_whole, Label(place, *(reading.source(*inner) if inner else match.span()), category, inner)
 
