@@ -70,6 +70,7 @@ class HttpUpstream:
         self._session: dict[str, str] = {}
         self._streams: dict[int, _Stream] = {}
         self._tasks = Tasks()
+        self._is_stateless = False
 
     async def open(self, deliver: Callable[[Message], None]) -> None:
         self._deliver, self._gone = deliver, asyncio.get_running_loop().create_future()
@@ -88,12 +89,13 @@ class HttpUpstream:
     async def send(self, message: Message, schema: Any = None) -> None:
         method = message.get("method")
         if method and "id" in message:
-            headers = routing_headers(message, schema) if is_stateless(message) else self._session
+            self._is_stateless = is_stateless(message)
+            headers = routing_headers(message, schema) if self._is_stateless else self._session
             stream = self._streams[message["id"]] = _Stream(message)
             stream.task = self._tasks.spawn(self._call(stream, message, {} if method == "initialize" else headers))
         elif method == CANCELLED:
             await self._cancel(message)
-        elif self._session:  # the stateless era has nothing but requests
+        elif not self._is_stateless:  # that era has nothing but requests
             await self._post(message)
             if method == "notifications/initialized":
                 self._tasks.spawn(self._listen())

@@ -20,7 +20,9 @@ from toolveil.integrations.mcp.outbound import REPLIES, policy_name, without_tas
 from toolveil.integrations.mcp.plumbing import (
     CONTENT,
     LEVEL,
+    LIST_CHANGES,
     ROLE,
+    Issued,
     Shape,
     anything,
     change_data,
@@ -53,7 +55,7 @@ _LINKS: Shape = CONTENT | {"uri": anything, "icons": anything}
 _OUTSIDE_RESULT = _RESULT | {"content": _LINKS, "messages": {"role": ROLE, "content": _LINKS}}
 _ERROR: Shape = {"code": number, "data": {"supported": is_version, "requested": is_version, "elicitations": anything}}
 _SAMPLING: Shape = {"_meta": _META, "messages": _RESULT["messages"], "maxTokens": number, "temperature": number}
-_NOTIFICATION: Shape = {
+_NOTIFICATION: dict[str, Shape] = {
     "_meta": _META,
     "progressToken": anything,
     "requestId": anything,
@@ -61,7 +63,6 @@ _NOTIFICATION: Shape = {
     "progress": number,
     "total": number,
     "level": LEVEL,
-    "notifications": {f"{kind}ListChanged": flag for kind in ("tools", "prompts", "resources")},
 }
 _ABOUT_SUBSCRIPTIONS = ("notifications/resources/updated", "notifications/subscriptions/acknowledged")
 _NOTIFICATIONS = (
@@ -85,11 +86,17 @@ class Inbound:
         self._gateway = session.gateway
         self._catalog = catalog
         self._policy_has_inside = any(tool.inside for tool in self._gateway.policy.tools.values())
+        # Clients match updates to subscriptions letter by letter, and a restored URI may be escaped differently.
+        self._subscribed = Issued()
+        changes = LIST_CHANGES | {"resourceSubscriptions": self._subscribed}
+        self._notification = _NOTIFICATION | {"uri": self._subscribed, "notifications": changes}
 
-    async def prepare(self, call: Message) -> None:
-        """Find out, before `call` is sent, whether its answer will come from inside the boundary."""
+    async def prepare(self, given: Message, call: Message) -> None:
+        """Learn what its answers will need, before `call` is sent. `given` is how the client wrote it."""
+        for written, sent in zip(_subscriptions(given), _subscriptions(call), strict=False):
+            self._subscribed.add(written, sent)
         if self._policy_has_inside and call["method"] not in (*_DESCRIPTIONS, "tools/call"):
-            with suppress(ListingFailed):  # then it is taken to
+            with suppress(ListingFailed):  # then the server counts as inside
                 await self._catalog.list_all(call.get("params", {}))
 
     async def response(self, call: Message, response: Message) -> Message:
@@ -130,7 +137,7 @@ class Inbound:
         if method == PROGRESS and call:
             name, is_tool = policy_name(call["method"], call["params"]), call["method"] == "tools/call"
         change = self._redact if self._is_inside(name, is_tool=is_tool) else self._session.areceive
-        shown: Message = await change_data(params, _NOTIFICATION, partial(change, name))
+        shown: Message = await change_data(params, self._notification, partial(change, name))
         return shown
 
     def _is_inside(self, name: str, *, is_tool: bool = False) -> bool:
@@ -162,3 +169,10 @@ class Inbound:
         for key, member in _LISTED.items():
             for before, after in zip(objects_at(given, key), objects_at(shown, key), strict=False):
                 self._catalog.names.add(before.get(member), after.get(member))
+
+
+def _subscriptions(call: Message) -> list[Any]:
+    if call["method"] == "resources/subscribe":
+        return [dig(call, "params", "uri")]
+    uris = dig(call, "params", "notifications", "resourceSubscriptions")
+    return uris if isinstance(uris, list) else []

@@ -19,6 +19,7 @@ from toolveil.integrations.mcp.messages import (
 from toolveil.integrations.mcp.plumbing import (
     CONTENT,
     LEVEL,
+    LIST_CHANGES,
     MEDIA_TYPE,
     NOTHING,
     ROLE,
@@ -33,7 +34,6 @@ from toolveil.integrations.mcp.plumbing import (
     required,
     split,
 )
-from toolveil.payload import jsontext
 from toolveil.session import Session
 
 _VERSION = required(is_version, "the protocol version is not one")
@@ -97,7 +97,6 @@ class Outbound:
         page: dict[str, Shape] = {"cursor": handle}
         retry: dict[str, Shape] = {"requestState": handle, "inputResponses": anything}
         listed = catalog.names
-        changes: dict[str, Shape] = {f"{kind}ListChanged": flag for kind in ("tools", "prompts", "resources")}
         self._requests: dict[str, dict[str, Shape]] = {
             "initialize": {"protocolVersion": _VERSION, "capabilities": anything, "clientInfo": anything},
             "server/discover": {},
@@ -112,7 +111,7 @@ class Outbound:
             "resources/read": retry | {"uri": listed},
             "resources/subscribe": {"uri": listed},
             "resources/unsubscribe": {"uri": listed},
-            "subscriptions/listen": {"notifications": changes | {"resourceSubscriptions": listed}},
+            "subscriptions/listen": {"notifications": LIST_CHANGES | {"resourceSubscriptions": listed}},
             "completion/complete": {
                 "ref": {"type": one_of("ref/prompt", "ref/resource"), "name": listed, "uri": listed}
             },
@@ -176,11 +175,15 @@ class Outbound:
         given = {name: holder[key] for name, key in keys.items() if key in holder}
         if not given:
             return {}
-        if (text := jsontext.dumps(given)) != self._introduction[0]:
+        if (text := repr(given)) != self._introduction[0]:
             if "capabilities" in given:
                 given["capabilities"] = without_tasks(given["capabilities"])
-            self._introduction = text, await change_data(given, _INTRODUCTION, partial(self._redact, "initialize"))
+            self._introduction = text, await change_data(given, _INTRODUCTION, self._redact_alone)
         return {keys[name]: item for name, item in self._introduction[1].items()}
+
+    async def _redact_alone(self, introduction: Any) -> Any:
+        """Outside the session, which would remember a product's name as a person's and replace it in every call."""
+        return (await self._session.gateway.aredact("initialize", introduction)).arguments
 
     async def _screen(self, name: str, value: Any, shape: dict[str, Shape], schema: Any = None) -> Message:
         screened: Message = await change_data(

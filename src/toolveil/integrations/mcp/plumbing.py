@@ -15,13 +15,13 @@ NOTHING: Any = object()
 
 
 class Issued:
-    """Strings that came from the server, which learns nothing by getting them back."""
+    """Strings that came from one side, which learns nothing by getting them back as it wrote them."""
 
     def __init__(self) -> None:
         self.originals: dict[str, str] = {}
 
     def add(self, original: Any, shown: Any = None) -> None:
-        """`shown` is what the client was given in its place."""
+        """`shown` is what the other side was given in its place."""
         if isinstance(original, str):
             self.originals[shown if isinstance(shown, str) else original] = original
 
@@ -115,6 +115,7 @@ is_version = matching(r"20(2[4-9]|3\d)-[01]\d-[0-3]\d")
 ROLE = one_of("user", "assistant")
 LEVEL = one_of("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 MEDIA_TYPE = matching(r"(text|image|audio|video|application)/[a-z][a-z0-9.+-]{0,80}(;profile=mcp-app)?")
+LIST_CHANGES: dict[str, Shape] = dict.fromkeys(("toolsListChanged", "promptsListChanged", "resourcesListChanged"), flag)
 CONTENT: dict[str, Shape] = {
     "type": one_of("text", "image", "audio", "resource", "resource_link", "tool_use", "tool_result"),
     "mimeType": MEDIA_TYPE,

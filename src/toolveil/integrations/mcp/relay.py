@@ -34,7 +34,7 @@ from toolveil.integrations.mcp.outbound import Outbound
 from toolveil.logs import log
 
 # Seconds for which requests may still finish once the client has stopped writing, and once the server has gone.
-_CLIENT_GRACE = 10
+_CLIENT_GRACE = 30
 _SERVER_GRACE = 2
 _WITHHELD = "toolveil withheld the client's reply"
 
@@ -46,6 +46,7 @@ class _Call:
     given: Message
     task: asyncio.Task[None] = field(init=False)
     sent: Message | None = None
+    has_run: bool = False
 
 
 class Relay:
@@ -121,7 +122,7 @@ class Relay:
         except Exception as error:
             problem = await self._recorded(error)
             withheld = f"The server handled this request, but toolveil withheld its answer: {problem.reason}"
-            response = refusal(call.given, _code(problem), withheld if call.sent else problem.for_agent)
+            response = refusal(call.given, _code(problem), withheld if call.has_run else problem.for_agent)
         del self._calls[call.given["id"]]
         self._tell(response | {"id": call.given["id"]})
 
@@ -131,7 +132,7 @@ class Relay:
             params = await self._outbound.request(method, call.given.get("params", {}))
         except ListingFailed as failed:
             return {"jsonrpc": "2.0", "error": failed.error}
-        await self._inbound.prepare(request(None, method, params))
+        await self._inbound.prepare(call.given, request(None, method, params))
         schemas = self._catalog.schemas
         schema = self._catalog.tools.get(params["name"]) if method == "tools/call" else None
         with self._link.exchange(method, params) as exchange:
@@ -142,6 +143,7 @@ class Relay:
                 if message["method"] == CANCELLED:
                     del self._calls[call.given["id"]]  # the server ended it, and no response follows
                     raise asyncio.CancelledError
+        call.has_run = True
         if "result" in message:
             message["result"] = _as_client_knows(message["result"], call.given)
             if method == "tools/list":
