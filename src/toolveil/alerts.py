@@ -118,6 +118,7 @@ class _Outbox:
                     self._quiet_until[group] = time.monotonic() + self._group_seconds
                     return self._waiting.pop(group)
                 self._changed.wait(pause)
+            self._quiet_until = {group: end for group, end in self._quiet_until.items() if end > time.monotonic()}
             self._sender = None
             return None
 
