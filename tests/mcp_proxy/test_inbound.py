@@ -77,8 +77,9 @@ async def test_everything_from_an_inside_tool_is_redacted(make_gateway):
     assert token.startswith("[EMAIL_")
 
 
-async def test_an_inside_result_that_cannot_be_read_is_withheld(make_gateway):
-    async with Wire(make_gateway(tools=INSIDE), tools=("crm", "note")) as wire:
+async def test_an_inside_result_that_cannot_be_read_is_withheld_unless_allowed(make_gateway):
+    policy = INSIDE | {"note": {"inside": True, "attachments": ["content.data"]}}
+    async with Wire(make_gateway(tools=policy), tools=("crm", "note")) as wire:
         wire.call(1, "crm")
         _, reply = await wire.answer(result={"content": [IMAGE]})
         assert reply["result"]["isError"]

@@ -194,6 +194,16 @@ async def test_what_the_server_issued_goes_back_as_it_was(gateway):
         assert "EMAIL at content.to cannot be replaced" in (await wire.client_hears())["error"]["message"]
 
 
+async def test_a_policy_can_let_roots_through(make_gateway):
+    async with Wire(make_gateway(tools={"roots/list": {"allow": ["roots.uri"]}})) as wire:
+        wire.server_says(id=1, method="roots/list")
+        await wire.client_hears()
+        wire.client_says(id=1, result={"roots": [{"uri": f"file:///home/{CANARY}", "name": CANARY}]})
+        [root] = (await wire.server_hears())["result"]["roots"]
+    assert root["uri"] == f"file:///home/{CANARY}"
+    assert root["name"].startswith("[EMAIL_")
+
+
 async def test_a_tools_allowance_does_not_extend_to_meta(make_gateway):
     async with Wire(make_gateway(tools={"note": {"allow": ["**"]}})) as wire:
         wire.call(1, "note", {"to": CANARY}, _meta={"to": CANARY})

@@ -89,7 +89,7 @@ class Inbound:
         # Clients match updates to subscriptions letter by letter, and a restored URI may be escaped differently.
         self._subscribed = Issued()
         changes = LIST_CHANGES | {"resourceSubscriptions": self._subscribed}
-        self._notification = _NOTIFICATION | {"uri": self._subscribed, "notifications": changes}
+        self._notification: Shape = _NOTIFICATION | {"uri": self._subscribed, "notifications": changes}
 
     async def prepare(self, given: Message, call: Message) -> None:
         """Learn what its answers will need, before `call` is sent. `given` is how the client wrote it."""
