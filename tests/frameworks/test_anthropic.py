@@ -1,0 +1,30 @@
+import asyncio
+
+import pytest
+
+from toolveil.integrations.anthropic import arun_tool_calls, run_tool_calls
+
+MIRA = "mira.holt@mailbox.org"
+
+
+def use(name, type="tool_use", **input):
+    return {"type": type, "id": f"id_{name}", "name": name, "input": input}
+
+
+def test_all_results_share_one_message_and_failures_are_errors(gateway):
+    async def echo(text):
+        return text
+
+    content = [use("web_fetch", "server_tool_use"), use("echo", text=MIRA), use("web_search", text=MIRA), use("other")]
+    with gateway.session():
+        [message] = asyncio.run(arun_tool_calls(gateway, content, {"echo": echo, "web_search": echo}))
+
+    assert message["role"] == "user"
+    assert message["content"][0]["content"] == MIRA
+    outcomes = [(block["tool_use_id"], block["is_error"]) for block in message["content"]]
+    assert outcomes == [("id_echo", False), ("id_web_search", True), ("id_other", True)]
+
+
+def test_a_whole_response_in_place_of_its_content_is_named(gateway):
+    with pytest.raises(TypeError, match=r"response\.content"):
+        run_tool_calls(gateway, {"role": "assistant", "content": []}, [])
