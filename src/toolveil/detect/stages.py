@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from toolveil.detect import Detector, Scan
 from toolveil.detect.known import KnownValues
 from toolveil.detect.rules import Rules
-from toolveil.errors import ConfigError
 from toolveil.payload import Field
 from toolveil.policy import Policy
 
@@ -24,13 +23,17 @@ class Stages:
         self._models: list[Detector] = [*extra]
         self.llm: LLMStage | None = None
         versions = ["rules"]
+        if policy.tagger.enabled and not policy.rules_only:
+            from toolveil.detect.tagger import Tagger
+
+            tagger = Tagger(policy.tagger)
+            self._models.insert(0, tagger)
+            versions.append(tagger.version)
         if policy.llm:
             from toolveil.detect import llm
 
             self.llm = llm.LLMStage(policy.llm, policy.all_categories, llm_transport)
             versions.append(self.llm.version)
-        elif not policy.rules_only:
-            raise ConfigError("rules alone cannot find names: configure [llm], or set rules_only = true")
         self.versions = " ".join(versions)
 
     def find_locally(self, scan: Scan, seen: KnownValues) -> None:

@@ -16,20 +16,20 @@ from toolveil.policy import CustomCategory, compile_pattern
 
 Rule = Callable[[str, str | None], Iterable[Match]]
 
-_DIGIT = re.compile(r"\d")
 _FEW_DIGITS = re.compile(r"\d\D{0,7}\d\D{0,7}\d")
+_ANY_SIGN = re.compile(r"[\d:=<@\n(\[{-]|_\w{20}|[A-Za-z]{20}| dot ", re.IGNORECASE)
 _ANYTHING = re.compile(r"\w")
 # In order of precedence, each with what a text must hold for the rule to be worth running.
 _RULES: tuple[tuple[re.Pattern[str], Rule], ...] = (
-    (re.compile(r"[\d:=_-]"), secrets),
+    (_ANYTHING, secrets),
     (re.compile(r"[:=<]"), assignments),
     (re.compile(r"@|at[\])}]|dot[\])} ]", re.IGNORECASE), emails),
-    (re.compile(r"\d\.\d{1,3}\.\d|:[\dA-Fa-f]{0,4}:"), ip_addresses),
+    (re.compile(r"\d\[?\.\]?\d{1,3}\[?\.\]?\d|[23][\dA-Fa-f]{3}:[\dA-Fa-f]{0,4}:"), ip_addresses),
     (re.compile(r"[\n(]"), tables),
     (_FEW_DIGITS, birth_dates),
     (_FEW_DIGITS, labelled_numbers),
     (_FEW_DIGITS, shaped_numbers),
-    (_DIGIT, passwords_in_prose),
+    (re.compile(r"[ :是は]\S{0,40}\d"), passwords_in_prose),
 )
 
 
@@ -40,18 +40,16 @@ class Rules:
         for name, entry in custom.items():
             for word in entry.words:
                 self._words.add(word, name)
+        self._has_custom = bool(custom)
         self._rules = ((_ANYTHING, self._custom), *_RULES) if custom else _RULES
 
     def detect(self, scan: Scan, fields: Iterable[Field] | None = None) -> Iterator[Span]:
         # Large payloads repeat their keys, and often their values.
-        kinds: dict[str, str | None] = {"": None}
         results: dict[tuple[str, str], list[Match]] = {}
         for field in scan.fields if fields is None else fields:
             label, text = field.label, scan.remaining(field)
-            if label not in kinds:
-                kinds[label] = kind_of_key(label)
             if (label, text) not in results:
-                results[label, text] = self.find(text, kinds[label])
+                results[label, text] = self.find(text, kind_of_key(label[-120:]))
             for match in results[label, text]:
                 yield Span(field, *match, "rules")
 
@@ -61,7 +59,7 @@ class Rules:
         if whole := labelled_value(key_kind, text, 0, len(text)):
             found.append(whole)
             text = blank(text, [whole[:2]])
-        for sign, rule in self._rules:
+        for sign, rule in self._rules if self._has_custom or _ANY_SIGN.search(text) else ():
             if sign.search(text) and (matches := _without_overlaps(rule(text, key_kind))):
                 found += matches
                 text = blank(text, (match[:2] for match in matches))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from toolveil import categories as c
 from toolveil.detect.rules.context import kind_before, kind_of_key
-from toolveil.detect.rules.shapes import Match, labelled_value
-from toolveil.detect.rules.vocabulary import HARMLESS, PIN
+from toolveil.detect.rules.shapes import Match, is_secret, labelled_value
+from toolveil.detect.rules.vocabulary import HARMLESS, PIN, TOKEN
 
 _SEPARATOR = re.compile(r"(?<![=!<>:])(?::=?|=>?)(?![=:/])[ \t]{0,8}")
 _KEY_REVERSED = re.compile(r"[ \t]{0,8}\]?[\"']?([\w-]{1,60})")
@@ -14,10 +14,10 @@ _QUOTED = re.compile(r"\"([^\"\n]{1,500}+)\"|'((?:[^'\n]|''){1,500}+)'")
 _BARE = re.compile(r"[^\s\"'`<>;,]{1,500}+")
 _IN_QUERY = re.compile(r"[^\s\"'`<>&#]{1,500}+")
 _CODE = re.compile(
-    r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:\.[A-Za-z_]+)+\)*|[A-Za-z_]+[)\]}]+|[(\[{|>!&*].{0,2}|[:@$]\w+"
+    r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:\.[A-Za-z_]+)+\)*|[A-Za-z_]+[)\]}]+|[|>!&*].{0,2}|[(\[{][\D]*|[:@$]\w+"
 )
 _VARIABLE = re.compile(r"(?i)(?:[a-z]+_)*(?:password|passwd|pwd|pw|secret|token|key|pass)(?:_[a-z]+)*")
-_WORD = re.compile(r"[^\W\d_]+(?:[_ -][^\W\d_]+)*[.!?]?")
+_WORD = re.compile(r"[^\W\d_]+(?:[_ -][^\W\d_]+)*[.?]?|(?:String|Int|ID)!\)?:?")
 _ELEMENT = re.compile(r"<([A-Za-z][\w:.-]{0,60}+)(?: [^<>]{0,200}+)?>([^<>\n]{1,200}+)</")
 
 
@@ -25,7 +25,8 @@ def assignments(text: str, key_kind: str | None) -> Iterator[Match]:
     for separator in _SEPARATOR.finditer(text):
         key = _KEY_REVERSED.match(text[max(separator.start() - 72, 0) : separator.start()][::-1])
         kind = kind_of_key(key[1][::-1]) if key else None
-        if not key or kind in (None, HARMLESS):
+        is_in_arn = key and separator[0] == ":" and text.endswith(":", 0, separator.start() - key.end())
+        if not key or kind in (None, HARMLESS) or is_in_arn:
             continue
         if quoted := _QUOTED.match(text, separator.end()):
             found = labelled_value(kind, text, *quoted.span(quoted.lastindex or 0))
@@ -41,9 +42,9 @@ def assignments(text: str, key_kind: str | None) -> Iterator[Match]:
 
 def _bare_value(text: str, separator: re.Match[str], key: str, kind: str | None, in_query: bool) -> Match | None:
     value = (_IN_QUERY if in_query else _BARE).match(text, separator.end())
-    if not value or (not in_query and (_CODE.fullmatch(value[0]) or _VARIABLE.fullmatch(value[0]))):
+    if not value or not is_secret(value[0]) or (not in_query and (_CODE.fullmatch(value[0]) or _VARIABLE.fullmatch(value[0]))):
         return None
-    if kind not in (c.SECRET, PIN):
+    if kind not in (c.SECRET, PIN, TOKEN):
         # Where such a value ends is only certain in a URL. Elsewhere the number rules and the tagger decide.
         return labelled_value(kind, text, *value.span()) if in_query else None
     # `DB_PASSWORD=swordfish` gives a password; `password: str` and "Password: see below" do not.
@@ -84,7 +85,7 @@ def tables(text: str, key_kind: str | None) -> Iterator[Match]:
     if "\n" in text:
         yield from _delimited_rows(text)
     for insert in _INSERT.finditer(text) if "(" in text else ():
-        kinds = [kind_of_key(column) for column in insert[1].split(",")]
+        kinds = [kind_of_key(column[-120:]) for column in insert[1].split(",")]
         position = insert.end()
         while row := _NEXT_ROW.match(text, position):
             position = row.end()

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 
 from toolveil.detect.rules import vocabulary
 from toolveil.detect.rules.vocabulary import HARMLESS
@@ -12,14 +13,14 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile(r"[\u0300-\u036f\u093c]")
 _WORD = re.compile(rf"[{UNSPACED}\uac00-\ud7af]|(?:[^\W_{UNSPACED}\uac00-\ud7af]|[{MARKS}])+")
 _LOOSE_LETTERS = str.maketrans("łıø", "lio")
-# Context ends at an earlier value, at a number, or with the sentence.
-_BOUNDARY = re.compile(r"(?s).*(?:\x00|\d{3}|[a-z]{5}[.!?] |[;。]|\n\n)")
+# Context ends at an earlier value, at a number, or with the sentence or line, unless that line asks for it.
+_BOUNDARY = re.compile(r"(?s).*(?:\x00|\d{3}|[a-z]{5}[.!?] |[;。]|(?<![:?])(?<![:?]\r)\n)")
 _MOST_WORDS_IN_LABEL = 6
 _REACH = 48
 _NOT_THE_VALUE = frozenset({"has", "is", "use", "show", "hide", "include", "require", "requires", "enable", "max"})
 
 
-def _words(text: str) -> list[str]:
+def words_in(text: str) -> list[str]:
     text = _CAMEL_HUMP.sub(" ", text).casefold()
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", text)))
@@ -29,7 +30,7 @@ def _words(text: str) -> list[str]:
 
 def _index(*tables: Mapping[str, str]) -> dict[str, str]:
     return {
-        "".join(_words(phrase)): kind
+        "".join(words_in(phrase)): kind
         for table in tables
         for kind, phrases in table.items()
         for phrase in phrases.split(",")
@@ -39,7 +40,8 @@ def _index(*tables: Mapping[str, str]) -> dict[str, str]:
 _IN_SENTENCES = _index(vocabulary.LABELS, vocabulary.CUES)
 _IN_KEYS = _index(vocabulary.LABELS, vocabulary.KEYS)
 _FILLERS = _index({"filler": vocabulary.FILLERS})
-_ATTACHED_FILLER = re.compile(r"(?:number|nummer|num|no|nr|s|es)?\d*$")
+_NUMBERING = re.compile(r"(?<=[A-Za-z])\d{1,2}$")
+_ATTACHED_FILLER = re.compile(r"(?:number|nummer|num|no|nr|(?<!s)s|(?<=ss)es)$")
 
 
 def _label_ending(words: list[str], end: int, labels: Mapping[str, str]) -> tuple[str, int] | None:
@@ -50,9 +52,10 @@ def _label_ending(words: list[str], end: int, labels: Mapping[str, str]) -> tupl
     return None
 
 
+@lru_cache(maxsize=4096)
 def kind_of_key(key: str) -> str | None:
     """A key is about its last word: `user_password` holds a password, and `password_length` does not."""
-    words = _words(key[-120:])
+    words = words_in(_NUMBERING.sub("", key))
     if words and words[0] in _NOT_THE_VALUE:
         return None
     while words:
@@ -78,7 +81,7 @@ def kind_before(text: str, position: int, most_words: int = 4) -> tuple[str | No
     window = text[max(position - _REACH, 0) : position]
     if boundary := _BOUNDARY.match(window):
         window = window[boundary.end() :]
-    words = _words(window)
+    words = words_in(window)
     distance = 0.0
     for end in range(len(words), 0, -1):
         if label := _label_ending(words, end, _IN_SENTENCES):

@@ -40,7 +40,7 @@ NATIONAL_IDS = (
     NationalId("FI", "hetu, henkilotunnus", r"[0-3]\d[01]\d{3}[-+A]\d{3}[\dA-Y]", "fi.hetu"),
     NationalId("FR", "nir, securite sociale, secu", r"[12] \d\d \d\d \d[\dAB] \d{3} \d{3} \d\d", "fr.nir"),
     NationalId("GB", "nino, national insurance, ni number", r"[A-CEGHJ-PR-TW-Z]{2} \d\d \d\d \d\d [A-D]"),
-    NationalId("GB", "nhs, utr"),
+    NationalId("GB", "nhs, taxpayer reference"),
     NationalId("GR", "amka, αφμ"),
     NationalId("HK", "hkid", r"[A-Z]{1,2}\d{6}\([\dA]\)"),
     NationalId("HR", "oib"),

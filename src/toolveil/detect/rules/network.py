@@ -22,7 +22,7 @@ _LOCAL_PART_REVERSED = re.compile(
 )
 _FILE_ENDING = re.compile(r"(?i)\.(?:png|jpe?g|gif|svg|webp|js|ts|css|json|ya?ml|service|timer|socket|tgz|lock)$")
 # `git@host:path`, `ssh user@host` and `https://user@host` name a login, not a mailbox.
-_LOGIN_BEFORE = re.compile(r"(?:\b(?:ssh|sftp|mosh)(?: -\w+(?: [\w./~-]+)?)* |://(?:[^\s/@]*:)?)$")
+_LOGIN_BEFORE = re.compile(r"(?:\b(?:ssh|sftp|mosh)(?: -\w+(?: [\w./~-]+)?)* |://(?:[^\s/@]*:)?|\bsips?:)$")
 _LOGIN_AFTER = re.compile(r":(?:[/~]|[\w.-]+/[\w.-]+\.git)")
 _AT = r"(?: ?[\[({]at[\])}] ?)"
 _DOT = r"(?: ?[\[({]dot[\])}] ?| dot )"
@@ -46,7 +46,7 @@ def emails(text: str, key_kind: str | None) -> Iterator[Match]:
         yield from ((*match.span(), EMAIL) for match in _SPELLED_EMAIL.finditer(text))
 
 
-_IPV4 = r"(?<![A-Za-z\d])(?<!\d\.)(?<![=~^]=)\d{1,3}(?:\.\d{1,3}){3}(?![A-Za-z\d]|\.\d)"
+_IPV4 = r"(?<![A-Za-z\d])(?<!\d\.)(?<![=~^]=)\d{1,3}(?:(?:\.|\[\.\])\d{1,3}){3}(?![A-Za-z\d]|\.\d)"
 _IPV6 = r"(?<![A-Za-z\d])(?<![\dA-Fa-f]:)[23][\dA-Fa-f]{3}(?::[\dA-Fa-f]{0,4}){2,7}(?:(?:\.\d{1,3}){3})?(?![A-Za-z\d])"
 _IP = re.compile(f"{_IPV4}|{_IPV6}")
 _DOCUMENTATION = [
@@ -54,6 +54,7 @@ _DOCUMENTATION = [
     for network in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32", "3fff::/20")
 ]
 _PUBLIC_RESOLVERS = frozenset({"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9"})
+# As in Chrome/120.0.0.0.
 _PRODUCT_BEFORE = re.compile(r"(?:\b[A-Z][A-Za-z]{2,20}/|Version=\"?)$")
 
 
@@ -62,7 +63,7 @@ def ip_addresses(text: str, key_kind: str | None) -> Iterator[Match]:
         found = match[0] if match[0].endswith("::") else match[0].rstrip(":")
         start = match.start()
         try:
-            address = ipaddress.ip_address(found)
+            address = ipaddress.ip_address(found.replace("[.]", "."))  # as analysts write it
         except ValueError:
             continue
         if not any(address in network for network in _DOCUMENTATION):
@@ -74,8 +75,9 @@ def ip_addresses(text: str, key_kind: str | None) -> Iterator[Match]:
 
 
 def _is_version(text: str, start: int, found: str, key_kind: str | None) -> bool:
-    if _PRODUCT_BEFORE.search(text, max(start - 24, 0), start):  # Chrome/120.0.0.0
+    if (key_kind == HARMLESS and found == text) or _PRODUCT_BEFORE.search(text, max(start - 24, 0), start):
         return True
     # Versions start low, and "request from" or "order placed at" also come before addresses.
-    labelled = kind_before(text, start, most_words=1)[0] == HARMLESS or (key_kind == HARMLESS and found == text)
-    return labelled and int(found.partition(".")[0]) < 20 and not text.endswith("from ", 0, start)
+    labelled = kind_before(text, start, most_words=1)[0] == HARMLESS
+    labelled |= text.endswith("-", 0, start)  # pandoc-3.1.11.1
+    return labelled and int(found.partition(".")[0].rstrip("[")) < 20 and not text.endswith("from ", 0, start)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import phonenumbers
+import re2
 from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
@@ -46,6 +47,8 @@ def _is_phone(text: str, regions: tuple[str, ...]) -> bool:
 
 def _international_length(text: str) -> int:
     """How much of `text` is a phone number: another number may follow after a space."""
+    if text.isdigit() and len(text) < 13:  # an id with leading zeros
+        return 0
     possible = 0
     for end in (len(text), *(place for place in range(len(text) - 1, 7, -1) if text[place] == " ")):
         try:
@@ -71,7 +74,7 @@ class Shape(NamedTuple):
 _SHAPES = (
     Shape(c.BANK_ACCOUNT, r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?:[ -]?[A-Za-z\d]{1,4})?", _iban_length, True),
     Shape(c.CREDIT_CARD, r"\d{4}(?:[ .-]\d{4}){3}[ -]\d{3}", _is_card),
-    Shape(c.CREDIT_CARD, r"\d{4}(?:[ .-]{1,3}\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{14,19}", _is_card),
+    Shape(c.CREDIT_CARD, r"\d{4}(?:[ .-]{1,3}\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{14,16}|62\d{17}", _is_card),
     Shape(c.PHONE, r"(?:\(?\+|00)[1-9](?:[ ./-]{0,3}[()]?[ -]?\d){7,16}", _international_length, True),
     *(Shape(c.GOVERNMENT_ID, row.shape, partial(passes, row.check)) for row in NATIONAL_IDS if row.shape),
     Shape(c.SSN, r"\d{3}-\d\d-\d{4}"),
@@ -82,14 +85,19 @@ _SHAPES = (
 
 
 def _is_national_phone(text: str) -> bool:
-    is_zip_or_date = re.fullmatch(r"\d{5}-\d{3,4}", text) or DATE.match(text)
+    is_zip_or_date = re.fullmatch(r"\d{5}-\d{3,4}|.*/.*/.*", text) or DATE.match(text)
     return 10 <= count_digits(text) <= 12 and not is_zip_or_date and _is_phone(text, _TRUNK_REGIONS)
 
 
 # A value is not a piece of a longer code, such as a UUID, a decimal or `PO-1234`.
 _STARTS = r"(?<![A-Za-z\d])(?<![A-Za-z\d]-)(?<!\d[._/])"
-_ENDS = r"(?![A-Za-z\d]|[.-]\d|-[A-Fa-f\d]{4})"
+_ENDS = r"(?![A-Za-z\d]|[.-]\d|-[A-Fa-f\d]{4}|-[A-Z]\b)"
 _COMPILED = [(shape, re.compile(f"{_STARTS}(?:{shape.pattern}){_ENDS}")) for shape in _SHAPES]
+# Tells in one pass which of the shapes are worth a search.
+_ALL_SHAPES = re2.Set.SearchSet()
+for _shape in _SHAPES:
+    _ALL_SHAPES.Add(rf"(?:^|[^A-Za-z\d])(?:{_shape.pattern})(?:$|[^A-Za-z\d])")
+_ALL_SHAPES.Compile()
 # The stretches of a text that have enough digits to be worth every shape's search.
 _DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
 _MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
@@ -98,10 +106,10 @@ _MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
 
 def shaped_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
     for region in _DIGITS.finditer(text):
-        if region.end() - region.start() < 4:
-            continue
-        for shape, pattern in _COMPILED:
-            for match in pattern.finditer(text, max(region.start() - 6, 0), region.end() + 8):
+        first, last = max(region.start() - 6, 0), region.end() + 8
+        for index in sorted(_ALL_SHAPES.Match(text[first:last]) or ()):
+            shape, pattern = _COMPILED[index]
+            for match in pattern.finditer(text, first, last):
                 length = shape.check(match[0]) if shape.check else True
                 start = match.start()
                 end = match.end() if length is True else start + length
@@ -114,7 +122,7 @@ def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: 
         return True
     # Groups of four from the middle of a tracking number. Cards are exempt: two may stand side by side.
     in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 6, 0), start)
-    if shape.category == c.GOVERNMENT_ID and " " in text[start:end] and in_longer_run:
+    if (shape.category == c.GOVERNMENT_ID or text[start] == "0") and " " in text[start:end] and in_longer_run:
         return True
     return kind_before(text, start, most_words=0)[0] == HARMLESS
 
@@ -141,7 +149,7 @@ def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
     for match in _CODE.finditer(text):
         start, end = match.span()
         digits = count_digits(match[0])
-        if digits < 3 or DATE.match(match[0]):
+        if digits < 3 or not (start or match[0][0].isupper()) or DATE.match(match[0]):
             continue
         if (word := _LEADING_WORD.match(match[0])) and (
             kind_before(text, start + word.end(), 0)[0] or kind_before(text, start)[0] != c.GOVERNMENT_ID
@@ -159,5 +167,5 @@ def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
 def birth_dates(text: str, key_kind: str | None) -> Iterator[Match]:
     for region in _DIGITS.finditer(text):
         for match in DATE.finditer(text, max(region.start() - 26, 0), region.end() + 2):
-            if kind_before(text, match.start(), most_words=2)[0] == c.DATE_OF_BIRTH:
+            if match.start() and kind_before(text, match.start(), most_words=2)[0] == c.DATE_OF_BIRTH:
                 yield *match.span(), c.DATE_OF_BIRTH

@@ -53,16 +53,20 @@ _IN_PLACE = tuple(
             r"(?i)authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token|bot) ([\w.~+/=|:-]++)",
         ),
         ("bearer ", r"(?i)\bbearer ((?=[a-z_.-]{0,40}\d)[\w.~+/=-]{8,}(?<!\.))"),
-        ("cookie:", r"(?i)\bcookie: ?([\w.-]{1,80}=[^\n\"'\x00]{4,}+)"),
         ("--", rf"(?<!\S)--(?:[a-z]{{1,20}}-){{0,2}}(?:password|passwd|pass|token|secret|api-?key) {_ARGUMENT}"),
         ("curl", r"""(?<!\S)(?:-u|--user) ?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
         ("mysql", rf"\bmysql\w{{0,8}} [^\n|;&]{{0,200}}?(?<= )-p{_ARGUMENT}"),
+        ("#define", r'#define +(?:\w{0,40}_)?(?:PASSWORD|PASS|PWD?|SECRET|TOKEN|API_KEY) +"([^"\n\x00]{1,200})"'),
         ("sshpass", rf"sshpass -p ?{_ARGUMENT}"),
         ("redis-cli", rf"redis-cli [^\n|;&]{{0,200}}?(?<= )-a {_ARGUMENT}"),
         ("identified by", r"(?i)identified by '([^'\n\x00]{1,200})'"),
         ("password '", r"\b(?:PASSWORD|(?i:with password)) '([^'\n\x00]{1,200})'"),
     )
 )
+
+
+_COOKIE_HEADER = re.compile(r"(?i)\bcookie: ?[^\n\"']++")
+_COOKIE_VALUE = re.compile(r"(?<![\w-])(?!(?i:expires|domain|path)=)[\w-]++=([^\s;\x00]{8,}+)")
 
 
 def secrets(text: str, key_kind: str | None) -> Iterator[Match]:
@@ -74,3 +78,7 @@ def secrets(text: str, key_kind: str | None) -> Iterator[Match]:
             group = match.lastindex or 0
             if is_secret(match[group]):
                 yield *match.span(group), SECRET
+    for header in _COOKIE_HEADER.finditer(text) if "cookie:" in lowered else ():
+        yield from (
+            (*value.span(1), SECRET) for value in _COOKIE_VALUE.finditer(text, *header.span()) if is_secret(value[1])
+        )

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from toolveil import categories as c
 from toolveil.detect import TAKEN
-from toolveil.detect.rules.vocabulary import PIN
+from toolveil.detect.rules.context import kind_of_key
+from toolveil.detect.rules.vocabulary import PIN, TOKEN
 from toolveil.letters import MARKS
 
 Match = tuple[int, int, str]
@@ -30,7 +31,7 @@ _NOTHING = frozenset(
 # A reference to a secret, or a hole where one will go.
 _REFERENCE = re.compile(
     r"\$\{.*\}|\$[A-Z_][A-Z\d_]*|\$[a-z_]+|\$\d|\$\(.*|\{\{.*\}\}|\{[\w.]*\}|<[^<>]*>|%\w+%|%\(\w+\)s|%s|[*xX•.?_-]+"
-    r"|(?i:(?:your|my|insert|enter)[_ -].*(?:key|token|password|secret|here))|(?:op|vault|secret|arn|env):.*"
+    r"|\[[A-Z]+\]|(?i:(?:your|my|insert|enter)[_ -].*(?:key|token|password|secret|here))|(?:op|vault|secret|arn|env):.*"
 )
 _NAME = re.compile(rf"(?:[^\W\d_]|[{MARKS}])(?:[^\W\d_]|[{MARKS} .,'’·・-]){{0,80}}")
 _TITLE = re.compile(r"(?i)(?:(?:mr|mrs|ms|miss|mx|dr|dra|prof|sr|sra|herr|frau|mme)\.? )*")
@@ -38,9 +39,10 @@ _PHONE = re.compile(r"(?i)\+?[\d ()./-]{6,24}(?:,? ?(?:x|ext\.?|#) ?\d{1,6})?")
 _IDENTIFIER = re.compile(r"[^\W_][\w ./()-]{3,40}")
 _INTERNAL_ID = re.compile(r"(?i)[a-z]+_\w+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|.*\b[a-z]{4,} .*")
 _STREET = re.compile(r"[^\W\d_]{2,}\.?,? .{0,40}\d|\d\w?,? .{0,40}[^\W\d_]{2}|[路街道巷町丁].{0,20}\d|\d[号號番丁]")
-_STREET_START = re.compile(
-    r"(?:^|(?<=[,\n]))\s*+(?=[^,\n]{0,80}\d|[^,\n]{1,80}, ?(?i:n[º°o.]{1,2} ?)?\d{1,4}\w?\b(?! \w))"
-)
+_ADDRESS_PART = re.compile(r"[^,،\n\s](?:[^,،\n]*[^,،\n\s])?")
+_HOUSE_NUMBER = re.compile(r"(?i)(?:n[º°o.]{1,2} ?|д\. ?)?[\d/-]{1,7}\w?")
+_POSTCODE = re.compile(r"\d{5}|^\d{4} |\d{4}$|\b\d[A-Z]{2}\b|\b\d[A-Z]\d\b|^\d\d-\d{3} ")
+_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!0x)\S{8,}|[A-Za-z_+/=.-]{20,}", re.DOTALL)
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot|digest|apikey) +")
 
 
@@ -73,6 +75,24 @@ _FITS: dict[str, Callable[[str], object]] = {
 }
 
 
+def _street(address: str) -> tuple[int, int] | None:
+    """The street, number and unit: from the first part that has a number, up to the town or the postcode."""
+    parts = list(_ADDRESS_PART.finditer(address))
+    first = last = next((index for index, part in enumerate(parts) if count_digits(part[0])), -1)
+    if (
+        first < 0
+        or "://" in address
+        or (first and _POSTCODE.search(parts[first][0]) and not parts[first][0][0].isdigit())
+    ):
+        return None
+    if _HOUSE_NUMBER.fullmatch(parts[first][0]):  # "Rua Augusta, 12" or "12, rue Cler"
+        first, last = (first - 1, last) if first else (0, min(1, len(parts) - 1))
+    while last + 1 < len(parts) and count_digits(parts[last + 1][0]) and not _POSTCODE.search(parts[last + 1][0]):
+        last += 1
+    start, end = parts[first].start(), parts[last].end()
+    return (start, end) if _STREET.search(address, start, end) else None
+
+
 def labelled_value(kind: str | None, text: str, start: int, end: int) -> Match | None:
     """The personal part of `text[start:end]`, given that all of that is labelled as `kind`."""
     if kind is None:
@@ -81,16 +101,19 @@ def labelled_value(kind: str | None, text: str, start: int, end: int) -> Match |
     value = raw.strip()
     if value.lower() in _NOTHING or TAKEN in value:
         return None
+    if value[:1].isupper() and value[1:].islower() and len(value) < 20 and kind_of_key(value) == kind:
+        return None  # a form's caption: "password": "Password"
     start += len(raw) - len(raw.lstrip())
     end = start + len(value)
-    if kind == c.SECRET:
+    if kind in (c.SECRET, TOKEN):
         skipped = scheme.end() if (scheme := _SCHEME.match(value)) else 0
-        return (start + skipped, end, kind) if is_secret(value[skipped:]) else None
+        is_certain = kind == c.SECRET or skipped or _RANDOM_LOOKING.match(value[:200])
+        return (start + skipped, end, c.SECRET) if is_certain and is_secret(value[skipped:]) else None
     if len(value) > 200:
         return None
     if kind == c.ADDRESS:
-        street = _STREET.search(value) and "://" not in value and _STREET_START.search(value)
-        return (start + street.end(), end, kind) if street else None
+        street = _street(value)
+        return (start + street[0], start + street[1], kind) if street else None
     if kind not in _FITS or not _FITS[kind](value):
         return None
     if kind == c.PERSON_NAME and (title := _TITLE.match(value)):

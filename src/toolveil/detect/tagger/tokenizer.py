@@ -1,0 +1,69 @@
+"""Text as the model's token ids. Training uses this too."""
+
+import re
+import unicodedata
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolveil.detect import TAKEN
+
+# Every model's vocabulary starts with these.
+START, PAD, SEPARATOR = 0, 1, 2
+MOST_CONTEXT_TOKENS = 20
+
+# Keeps the place of an accent that was joined to its letter.
+_FILLER = "\x01"
+_SPACE = re.compile(r"[^\S\n\t ]|[\x01-\x08\x0e-\x1f▁\ud800-\udfff]")
+_DECOMPOSED = re.compile(r"\w[\u0300-\u036f\u3099\u309a]+")
+_LATER_DIGITS = re.compile(r"(?<=[0-9]{2})[0-9]+")
+# Earlier finds, and data that is too long to be a word or a password.
+_HIDDEN = re.compile(rf"{TAKEN}+|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{300,}}+")
+_WORD_OPENER = re.compile(r"""(?:["(\[{=,;|>:]|(?<!\w)')(?=[A-Za-z\xc0-\u04ff])|¶(?=[^¶])""")
+
+
+def _composed(match: re.Match[str]) -> str:
+    composed = unicodedata.normalize("NFC", match[0])
+    return composed.ljust(len(match[0]), _FILLER) if len(composed) < len(match[0]) else match[0]
+
+
+def _aligned(text: str) -> str:
+    """The same length as `text`, so that offsets carry over.
+
+    A number keeps two digits and its length: that tells a year from a phone, and leaves nothing to memorise.
+    """
+    text = _SPACE.sub(" ", text)
+    if not text.isascii():
+        text = _DECOMPOSED.sub(_composed, text)
+    text = _HIDDEN.sub(lambda match: "■".ljust(len(match[0])), text)
+    return _LATER_DIGITS.sub(lambda match: "0" * len(match[0]), text).replace("\n", "¶").replace("\t", "|")
+
+
+def _spaced(aligned: str) -> str:
+    """A word after a quote, bracket or line break is cut into the same pieces as one after a space."""
+    return _WORD_OPENER.sub(lambda match: match[0] + " ", aligned.replace(_FILLER, ""))
+
+
+class Tokenizer:
+    def __init__(self, model: bytes) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self._pieces = SentencePieceProcessor(model_proto=model)
+        self.size: int = self._pieces.get_piece_size()
+
+    def ids(self, text: str) -> list[int]:
+        ids: list[int] = self._pieces.encode(_spaced(_aligned(text)))
+        return ids
+
+    def context_ids(self, context: str) -> list[int]:
+        return [START, *self.ids(context)[-MOST_CONTEXT_TOKENS:], SEPARATOR]
+
+    def offsets(self, text: str) -> NDArray[np.intp]:
+        """Each token's start and end. The pieces hold every visible character in order, so counting is enough."""
+        aligned = _aligned(text)
+        visible = np.flatnonzero(np.frombuffer(aligned.encode("utf-32-le"), np.uint32) > ord(" "))
+        pieces = self._pieces.encode(_spaced(aligned), out_type=str)
+        lengths = np.array([len(piece) - piece.count("▁") for piece in pieces], np.intp)
+        ends = lengths.cumsum()
+        # A piece that is only a space goes with the character after it.
+        return np.stack([visible[ends - lengths], visible[np.maximum(ends - 1, ends - lengths)] + 1], axis=1)
