@@ -13,6 +13,7 @@ import asyncio
 import inspect
 import json
 import os
+import random
 import statistics
 import tempfile
 import time
@@ -128,6 +129,12 @@ async def milliseconds(call: Callable[[], Any], body: str) -> float:
     return elapsed * 1000
 
 
+async def one_round(timed: tuple[Callable[[], Any], ...], body: str) -> list[float]:
+    """In a new order each time: whatever follows the wait for the disk starts on cold caches."""
+    times = {call: await milliseconds(call, body) for call in random.sample(timed, len(timed))}
+    return [times[call] for call in timed]
+
+
 async def measure(gateway: Gateway, calls: int) -> None:
     print("| Adapter | Call | Gateway, median ms | Adapter adds, median ms | Under 1 ms |\n|---|---|---|---|---|")
     both = [(adapter, is_async) for adapter in (langchain, anthropic) for is_async in (False, True)]
@@ -137,7 +144,7 @@ async def measure(gateway: Gateway, calls: int) -> None:
             plain, guarded = adapter(gateway, arguments, is_async)
             given = json.dumps(arguments) if adapter is openai_agents else arguments
             timed = plain, gateway_alone(gateway.session(), given, is_async), guarded
-            rounds = [[await milliseconds(call, body) for call in timed] for _ in range(WARM_UP + calls)][WARM_UP:]
+            rounds = [await one_round(timed, body) for _ in range(WARM_UP + calls)][WARM_UP:]
             own = statistics.median(own for _, own, _ in rounds)
             added = statistics.median(whole - own - tool for tool, own, whole in rounds)
             name = f"{adapter.__name__}, {'async' if is_async else 'sync'}"
@@ -145,6 +152,7 @@ async def measure(gateway: Gateway, calls: int) -> None:
 
 
 def main() -> None:
+    random.seed(0)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--calls", type=int, default=1000)
     calls = parser.parse_args().calls

@@ -147,12 +147,14 @@ def test_a_custom_tools_text_and_error_are_redacted(model, gateway, received):
         received.append(text)
         raise LookupError(f"nothing for {MIRA}")
 
-    agent = protect(Agent(name="support", tools=[CustomTool("find_text", "Search.", invoke)]), gateway)
-    run(agent, model.script("help", ("find_text", "call 415-555-0137")))
+    tools = [CustomTool(name, "Search.", invoke) for name in ("find_text", "outside")]
+    agent = protect(Agent(name="support", tools=tools), gateway)
+    run(agent, model.script("inside", ("find_text", "orders")))
+    run(agent, model.script("outside", ("outside", "call 415-555-0137")))
 
-    assert TOKEN.sub("TOKEN", received[0]) == "call TOKEN"
-    assert "nothing for [EMAIL_" in model.results("help")[0]
-    assert MIRA not in model.saw("help")
+    assert TOKEN.sub("TOKEN", received[1]) == "call TOKEN"
+    assert "nothing for [EMAIL_" in model.results("inside")[0]
+    assert MIRA not in model.saw("inside")
 
 
 def test_a_block_need_not_fit_the_output_schema(model, gateway):

@@ -136,7 +136,7 @@ def test_an_approved_call_is_guarded_in_the_session_of_its_history(model, gatewa
     def send_email(to: str, body: str) -> None:
         received.append((to, TOKEN.sub("TOKEN", body)))
 
-    model.script("help", ("find_customer", {}), lambda seen: ("send_email", {"to": seen[0], "body": "415-555-0137"}))
+    model.script("help", ("find_customer", {}), lambda seen: ("send_email", {"to": seen[0], "body": seen[0]}))
     paused = run_pydantic(agent, "help")
     approval = paused.output.build_results(approve_all=True)
     run_pydantic(agent, message_history=paused.all_messages(), deferred_tool_results=approval)

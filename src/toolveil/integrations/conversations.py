@@ -34,7 +34,8 @@ class Conversations:
             return entered
         with self._lock:
             if id not in (None, ""):
-                session = self._by_id[str(id)] = self._by_id.pop(str(id), None) or self.gateway.session()
+                session = self._by_id[str(id)] = self._by_id.get(str(id)) or self.gateway.session()
+                self._by_id.move_to_end(str(id))
                 if len(self._by_id) > self._limit:
                     self._by_id.popitem(last=False)
                 return session
@@ -58,7 +59,7 @@ def running(session: Session, tool_name: str, signals: tuple[type[Exception], ..
     try:
         with session:
             yield
-    except (Blocked, *signals):
+    except signals:
         raise
     except Exception as error:
         if stand_in := _stand_in(session, tool_name, error):
@@ -71,7 +72,7 @@ async def arunning(session: Session, tool_name: str, signals: tuple[type[Excepti
     try:
         with session:
             yield
-    except (Blocked, *signals):
+    except signals:
         raise
     except Exception as error:
         if stand_in := await asyncio.to_thread(_stand_in, session, tool_name, error):
@@ -81,7 +82,7 @@ async def arunning(session: Session, tool_name: str, signals: tuple[type[Excepti
 
 def _stand_in(session: Session, tool_name: str, error: Exception) -> InsideToolError | None:
     """None for an exception that can keep its type, which retry rules go by."""
-    if not is_inside(session, tool_name):
+    if isinstance(error, Blocked) or not is_inside(session, tool_name):
         return None
     texts = [str(error), repr(error)]
     redacted = session.receive(tool_name, texts)
