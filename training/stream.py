@@ -1,0 +1,200 @@
+"""An endless, seeded supply of training batches: texts drawn from the corpus, refilled and varied."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from toolveil import categories as c
+from toolveil.detect import blank
+from toolveil.detect.rules import Rules
+from toolveil.detect.rules.context import kind_of_key
+from toolveil.detect.tagger.decode import LABELS
+from toolveil.detect.tagger.text import context_text
+from toolveil.detect.tagger.tokenizer import PAD, Tokenizer
+from toolveil.detect.tagger.windows import WINDOW
+from toolveil.payload.layers import fold
+from training import corpus
+from training.corpus import EITHER, Example, Part
+from training.synthetic import Synthetic
+from training.values import Values
+from training.vocabulary import whole_words
+
+IGNORED = -100
+# Token ids, and a label for each.
+Batch = tuple[np.ndarray, np.ndarray]
+
+# How often each kind of text is drawn.
+SHARES = {
+    "own text": 22,
+    "own sentences": 48,
+    "own short": 10,
+    "public calls": 15,
+    "synthetic field": 18,
+    "synthetic table": 5,
+    "wnut17.train": 2.5,
+    "wnut17.dev": 1,
+    "btc.train": 4,
+    "btc.dev": 0.7,
+    "restaurants8k.train": 2.5,
+    "slurp.dev": 1.5,
+    "snips.train": 1.5,
+    "wikigold.all": 1,
+    "germeval2014.dev": 1.3,
+    "lener_br.train": 0.8,
+    "meddocan.train": 0.3,
+    "multiconer2_en.train": 2.5,
+    "multiconer2_hi.train": 1.2,
+    "openlabels.negative": 1,
+    "openlabels.clinical": 0.1,
+    "openlabels.template": 0.3,
+    "pl_pii_bench.core": 0.05,
+}
+_LABEL_NUMBERS = {label: number for number, label in enumerate(LABELS)}
+_CAPITALISED = re.compile(r"(?<=[a-z] )[A-Z][a-z]{3,}(?= [a-z])")
+_LOWER_WORD = re.compile(r"(?<= )[a-z]{3,}(?= )")
+
+
+class Stream:
+    def __init__(self, data: Path, tokenizer_model: bytes) -> None:
+        self._rng = rng = random.Random(0)
+        self._tokenizer = Tokenizer(tokenizer_model)
+        self._rules = Rules({})
+        own = [example for call in corpus.own_calls("text") for example in corpus.examples_of(call)]
+        self._pools = {name: list(corpus.public_texts(data, name)) for name in SHARES if "." in name}
+        self._pools["own text"] = [example for example in own if len(example.text) > 30]
+        self._pools["own sentences"] = list(corpus.own_sentences())
+        self._pools["own short"] = list(dict.fromkeys(example for example in own if len(example.text) <= 30))
+        self._pools["public calls"] = _balanced(data, rng)
+        self._prose: defaultdict[str, list[Example]] = defaultdict(list)
+        for example in self._pools["own text"]:
+            if example.text.count(" ") > 8 or example.lang in ("zh", "ja"):
+                self._prose[example.lang].append(example)
+        # Keys that take any text, such as "body", are the ones that recur.
+        uses = Counter(example.label for example in self._prose["en"])
+        self._hosts = [example for example in self._prose["en"] if uses[example.label] > 2]
+        self._tools = sorted({example.tool for example in own + self._pools["public calls"]})
+        self._terms = corpus.read_lexicon("terms.txt")
+        self._kind_of_term = {term: kind for kind, terms in self._terms.items() for term in terms if len(term) > 3}
+        self._values = Values(data, own + self._pools["own sentences"], rng)
+        words = sorted(whole_words(tokenizer_model) - self._values.common_names())
+        self._synthetic = Synthetic(self._values, self._terms, words, rng)
+
+    def batches(self, seed: int, examples: int, tokens_per_batch: int) -> list[Batch]:
+        self._rng.seed(seed)
+        rows = sorted(filter(None, (self._row(self.draw()) for _ in range(examples))), key=lambda row: len(row[0]))
+        batches, start = [], 0
+        for end in range(1, len(rows) + 1):
+            if end == len(rows) or (end + 1 - start) * len(rows[end][0]) > tokens_per_batch:
+                batches.append(padded(rows[start:end]))
+                start = end
+        self._rng.shuffle(batches)
+        return batches
+
+    def draw(self) -> Example:
+        rng = self._rng
+        source = rng.choices(list(SHARES), list(SHARES.values()))[0]
+        if source.startswith("synthetic"):
+            example = self._synthetic.field() if source.endswith("field") else self._synthetic.table()
+        else:
+            # Public text keeps more of its names: they are real ones, in their real places.
+            example = self._refilled(rng.choice(self._pools[source]), 0.5 if "." in source else 1)
+        if source in ("own text", "own sentences") and example.lang in self._prose and rng.random() < 0.1:
+            more = self._refilled(rng.choice(self._prose[example.lang]), 1)
+            example = example._replace(parts=(*example.parts, Part(rng.choice(("\n", " ", "\n\n"))), *more.parts))
+        return self._recased(self._placed(example))
+
+    def _placed(self, example: Example) -> Example:
+        """Gives bare text a tool and a key, and sometimes moves other text, so that no context is relied on."""
+        rng = self._rng
+        is_prose = example.text.count(" ") > 8
+        if not (example.tool or example.label) or (is_prose and rng.random() < 0.4):
+            host = rng.choice(self._hosts)
+            return example._replace(tool=host.tool, parent=host.parent, label=host.label if rng.random() < 0.95 else "")
+        if not example.tool or rng.random() < 0.12:
+            return example._replace(tool=rng.choice(self._tools))
+        return example
+
+    def _refilled(self, example: Example, share: float) -> Example:
+        fresh: dict[Part, str] = {}
+        parts = []
+        for part in example.parts:
+            if part.category not in ("", EITHER) and part not in fresh:
+                refill = self._rng.random() < share
+                fresh[part] = self._values.refill(*part, example.lang) if refill else part.text
+            text = fresh.get(part) or (part.text if part.category else self._varied(part.text, example.lang))
+            parts.append(Part(text, part.category))
+        return example._replace(parts=tuple(parts))
+
+    def _varied(self, text: str, lang: str) -> str:
+        """Other look-alikes where one stood, so that a capital letter alone does not make a name."""
+        rng = self._rng
+
+        def other(word: str, fallback: str = "") -> str:
+            kind = self._kind_of_term.get(word, fallback)
+            return rng.choice(self._terms[kind]) if kind and rng.random() < 0.5 else word
+
+        if text in self._kind_of_term:
+            return other(text)
+        if lang != "de" and rng.random() < 0.5:
+            text = _CAPITALISED.sub(lambda match: other(match[0], "software" if rng.random() < 0.3 else ""), text)
+        if rng.random() < 0.08:
+            text = _LOWER_WORD.sub(lambda match: match[0].title() if rng.random() < 0.2 else match[0], text)
+        return self._values.vary_digits(text)
+
+    def _recased(self, example: Example) -> Example:
+        chance = self._rng.random()
+        change = str.lower if chance < 0.11 else str.upper if chance < 0.13 else str.title if chance < 0.14 else str
+        return example._replace(parts=tuple(Part(fold(change(part.text)), part.category) for part in example.parts))
+
+    def _row(self, example: Example) -> tuple[list[int], list[int]] | None:
+        rng, text = self._rng, example.text
+        # The rules run first in the product. Half the time they do not here, so the model can stand in for them.
+        if rng.random() < 0.5:
+            text = blank(text, (match[:2] for match in self._rules.find(text, kind_of_key(example.label))))
+        context = self._tokenizer.context_ids(context_text(example.tool, example.parent, example.label))
+        ids, labels = self._tokenizer.ids(text), _labels(example, text, self._tokenizer.offsets(text).tolist())
+        if len(ids) > WINDOW or (len(ids) > 50 and rng.random() < 0.15):
+            length = rng.randint(40, min(len(ids), WINDOW))
+            start = min(max(rng.randint(-length // 2, len(ids) - length // 2), 0), len(ids) - length)
+            ids, labels = ids[start : start + length], labels[start : start + length]
+        if len(ids) > 12:  # so that no one word of a context is memorised
+            for place in rng.sample(range(len(ids)), int(len(ids) * 0.03 + rng.random())):
+                if not labels[place]:
+                    ids[place], labels[place] = rng.randrange(4, self._tokenizer.size), IGNORED
+        return (context + ids, [IGNORED] * len(context) + labels) if any(label != IGNORED for label in labels) else None
+
+
+def _labels(example: Example, text: str, offsets: list[list[int]]) -> list[int]:
+    """`text` is the example's, with what the rules found blanked out."""
+    by_character = [
+        IGNORED if part.category == EITHER else _LABEL_NUMBERS.get(part.category, 0)
+        for part in example.parts
+        for _ in part.text
+    ]
+    labels = []
+    for start, end in offsets:
+        # A token that straddles a value's edge goes by its letters.
+        letters = [by_character[at] for at in range(start, end) if text[at].isalnum()] or by_character[start:end] or [0]
+        labels.append(IGNORED if text[start : start + 1] == "\0" else max(letters, key=abs))
+    return labels
+
+
+def padded(rows: list[tuple[list[int], list[int]]]) -> Batch:
+    width = max(len(ids) for ids, _ in rows)
+    ids, labels = np.full((len(rows), width), PAD, np.int32), np.full((len(rows), width), IGNORED, np.int8)
+    for row, (row_ids, row_labels) in enumerate(rows):
+        ids[row, : len(row_ids)], labels[row, : len(row_ids)] = row_ids, row_labels
+    return ids, labels
+
+
+def _balanced(data: Path, rng: random.Random) -> list[Example]:
+    """Some sources repeat a few keys thousands of times, so each key of each tool is capped."""
+    by_key: defaultdict[tuple[str, str], dict[Example, None]] = defaultdict(dict)
+    for call in corpus.public_calls(data, held_out=False):
+        for example in corpus.examples_of(call):
+            by_key[example.tool, example.label][example] = None
+    examples = [example for group in by_key.values() for example in rng.sample(list(group), min(len(group), 15))]
+    return examples + [example for example in examples if any(part.category in c.BUILT_IN for part in example.parts)]

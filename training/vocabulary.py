@@ -1,0 +1,48 @@
+"""The encoder's 250,000 word pieces, cut down to those that our languages need."""
+
+import re
+from collections.abc import Iterable
+
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+from toolveil.detect.tagger.tokenizer import Tokenizer
+
+SIZE = 90_000
+_UNKNOWN = 3
+_OUR_SCRIPTS = re.compile(r"[▁\x21-\u017f\u0400-\u045f\u0600-\u0670\u0900-\u097f\u3000-\u30ff\u4e00-\u9fff]+")
+
+# Each piece with its log probability.
+Pieces = list[tuple[str, float]]
+
+
+def tokenizer_model(pieces: Pieces) -> bytes:
+    """A SentencePiece model that changes no character, since `Tokenizer.offsets` counts them."""
+    model = ModelProto()
+    model.normalizer_spec.name = "identity"
+    model.trainer_spec.unk_id = _UNKNOWN
+    kinds = ModelProto.SentencePiece
+    for index, (piece, score) in enumerate(pieces):
+        kind = kinds.CONTROL if index < _UNKNOWN else kinds.UNKNOWN if index == _UNKNOWN else kinds.NORMAL
+        model.pieces.add(piece=piece, score=score, type=kind)
+    return model.SerializeToString()
+
+
+def choose_pieces(pieces: Pieces, texts: Iterable[str]) -> list[int]:
+    """Every single character, then the pieces that the texts use, then the commonest others in our scripts."""
+    tokenizer = Tokenizer(tokenizer_model(pieces))
+    used = {id_ for text in texts for id_ in tokenizer.ids(text)}
+
+    def rank(index: int) -> tuple[bool, bool, float]:
+        piece, score = pieces[index]
+        is_needed = index <= _UNKNOWN or len(piece) == 1 or index in used
+        return is_needed, is_needed or bool(_OUR_SCRIPTS.fullmatch(piece)), score
+
+    return sorted(sorted(range(len(pieces)), key=rank, reverse=True)[:SIZE])
+
+
+def whole_words(model: bytes) -> set[str]:
+    """Pieces that are long and in lower case are nearly all ordinary words of some language."""
+    pieces = (entry.piece for entry in ModelProto.FromString(model).pieces)
+    return {
+        piece[1:] for piece in pieces if len(piece) > 5 and piece[0] == "▁" and piece[1:].isalpha() and piece.islower()
+    }
