@@ -43,6 +43,11 @@ def test_bad_lines_are_reported_by_number_and_the_rest_go_on(cli, tmp_path):
     assert "mira" not in result.stdout + result.stderr
 
 
+def test_empty_input_is_pointed_out(cli):
+    result = cli("redact")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "toolveil: the input holds no calls\n")
+
+
 def test_standard_input_and_observe(cli):
     result = cli("redact", stdin=f"[{CALL}]", env={"TOOLVEIL_OBSERVE": "true"})
     assert (result.returncode, json.loads(result.stdout)["status"]) == (0, "observed")

@@ -28,17 +28,19 @@ def redact(
 ) -> None:
     """Redact tool calls. Writes one line a call, and exits with 1 if any was blocked or held."""
     terminal = console() if sys.stdout.isatty() and not as_json else None
-    all_released = True
+    statuses: set[str] = set()
     with open_lines(file, show_progress=not sys.stdout.isatty()) as lines, Gateway(policy) as gateway:
         for record in read_records(lines):
             outcome = _outcome(gateway, record)
-            all_released &= "arguments" in outcome
+            statuses.add(outcome["status"])
             if terminal:
                 _show(terminal, outcome)
             else:
                 sys.stdout.buffer.write(jsontext.dumps(outcome).encode() + b"\n")
                 sys.stdout.buffer.flush()
-    raise typer.Exit(0 if all_released else 1)
+    if not statuses:
+        print("toolveil: the input holds no calls", file=sys.stderr)
+    raise typer.Exit(0 if statuses <= {"allowed", "observed"} else 1)
 
 
 def _outcome(gateway: Gateway, record: Record) -> dict[str, Any]:
