@@ -13,6 +13,7 @@ from toolveil.placeholders import TOKEN, Values, new_token
 from toolveil.store.chain import Entry
 
 Describe = Callable[[Collection[str]], Entry]
+Wanted = Callable[[Field, re.Match[str]], bool]
 
 
 class Tokens(Protocol):
@@ -59,14 +60,14 @@ class MemoryTokens:
 class TokenPlaces:
     """The tokens in a payload, at any depth of encoding."""
 
-    def __init__(self, value: Any, wanted: Callable[[Field, str], bool]) -> None:
+    def __init__(self, value: Any, wanted: Wanted) -> None:
         self._payload = Payload(value)
         self._places = [
             (field, match)
             for field in self._payload.fields
             if "[" in field.text
             for match in TOKEN.finditer(field.text)
-            if wanted(field, match[0])
+            if wanted(field, match)
         ]
         self.tokens = {match[0] for _, match in self._places}
 

@@ -19,7 +19,8 @@ POLICIES = {
     "acme/images": '[tools."@messages"]\nattachments = ["messages.content.image_url"]',
     "acme/watch": "observe = true",
     "acme/reviewed": "review = true",
-    "acme/patient": "review = true\nreview_wait = 0.1",
+    "acme/hasty": "review = true\nreview_wait = 0.1",
+    "umbrella/default": "review = true\nreview_wait = 60",
     "globex/default": 'categories = ["PHONE"]',
 }
 

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.server.running import said, wait_until
-from toolveil.store.api_keys import Role
+from toolveil.review.desk import Desk
+from toolveil.store.api_keys import ApiKeys, Role
 from toolveil.store.tables import audit_records
 
 EMAIL = "mira@example.com"
@@ -236,9 +237,22 @@ def test_review_holds_on_every_route(server):
 
 
 def test_a_wait_for_review_that_runs_out_is_a_denial(server):
-    reply = server.post("guard", policy="patient", messages=said(EMAIL))
+    reply = server.post("guard", policy="hasty", messages=said(EMAIL))
     assert (reply["deny"], reply["correction"], "held_id" in reply) == (True, None, False)
-    assert not server.post("guard", policy="patient", messages=said("hello"))["deny"]
+    assert not server.post("guard", policy="hasty", messages=said("hello"))["deny"]
+
+
+def test_a_request_that_waits_goes_on_once_approved(server):
+    key = server.new_key("umbrella")
+    desk = Desk(server.store, ApiKeys(server.store).create("umbrella", [Role.REVIEWER], "ana")[1])
+    with ThreadPoolExecutor(1) as threads:
+        waiting = threads.submit(server.post, "guard", key=key, messages=[calling("send", to=EMAIL)])
+        wait_until(desk.items)
+        desk.approve(desk.items()[0].id)
+        reply = waiting.result()
+    token = arguments_of(reply["correction"]["choices"][0])["to"]
+    assert [span["token"] for span in reply["redaction_spans"]] == [token]
+    assert server.unredact(token, reply["vault_id"], key=key) == EMAIL
 
 
 def test_tool_calls_answers_as_the_command_does(server, cli):
