@@ -70,7 +70,8 @@ def show_errors(outcome: Outcome) -> None:
 
     def quoted(label: Label) -> str:
         text, start, end = texts[label.place], label.start, label.end
-        return f"{label.category} {label.place.path[-1:]} {text[max(start - 40, 0) : start]}«{text[start:end]}»{text[end : end + 20]}"
+        passage = f"{text[max(start - 40, 0) : start]}«{text[start:end]}»{text[end : end + 20]}"
+        return f"{label.category} {label.place.path[-1:]} {passage}"
 
     lines = [f"LEAK {quoted(label)}" for label in outcome.leaked] + [
         f"HARM {quoted(label)}" for label in outcome.damage[:2]

@@ -164,12 +164,12 @@ class Values:
         return company if " " in company or lang not in _LATIN else f"{company} {faker.company_suffix()}"
 
     def vary_digits(self, text: str) -> str:
-        """Years, days and leading zeros carry meaning, so they stay."""
+        """Years, days, IP addresses and leading zeros carry meaning, so they stay."""
 
         def varied(match: re.Match[str]) -> str:
             return match[0][0] + "".join(self._rng.choices(string.digits, k=len(match[0]) - 1))
 
-        return re.sub(r"(?<!\d)(?!(?:19|20)\d\d(?!\d))[0-9]{3,}", varied, text)
+        return re.sub(r"(?<!\d)(?<!\d\.)(?!(?:19|20)\d\d(?!\d)|\d{3}\.\d)[0-9]{3,}", varied, text)
 
     def _scrambled(self, value: str) -> str:
         pools = [(str.isdigit, string.digits), (str.isupper, string.ascii_uppercase)]

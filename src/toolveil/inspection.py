@@ -1,5 +1,6 @@
 """One call on its way through the steps that `Gateway._sanitize` lists."""
 
+import re
 from copy import copy
 from dataclasses import replace as with_changes
 from typing import Any
@@ -18,6 +19,9 @@ from toolveil.review.draft import Draft, lone_placeholders
 from toolveil.session import Session
 from toolveil.tool_schema import ToolSchema, compile_schema
 from toolveil.verify import verify
+
+_GLUED_BEFORE = re.compile(r"[\w@.+\]-]")
+_GLUED_AFTER = re.compile(r"[.+-]?[\w@\[]")
 
 
 class Inspection:
@@ -144,17 +148,28 @@ class Inspection:
         if not self.tool.restore:
             return call
 
-        def is_granted(field: Field, token: str) -> bool:
-            # Not in a key, and not inside base64, where it would slip past whoever reads the call.
-            is_plain = field.kind is Kind.STRING and not field.inside
-            return is_plain and any(entry.covers(field.path, token_category(token)) for entry in self.tool.restore)
-
         plain = to_plain(call.arguments) if self.request.has_objects else call.arguments
-        restored = self._session.fill(plain, is_granted, call.tool_name).value
+        restored = self._session.fill(plain, self._may_restore, call.tool_name).value
         return with_changes(call, arguments=self._as_given(call.arguments, plain, restored))
 
+    def _may_restore(self, field: Field, token: re.Match[str]) -> bool:
+        # Not in a key or in base64, where it would slip past whoever reads the call, and not glued to other text:
+        # "[EMAIL_...].other.example" would hand the value to another domain.
+        is_glued = _GLUED_AFTER.match(field.text, token.end()) or _GLUED_BEFORE.match(
+            field.text[token.start() - 1 : token.start()]
+        )
+        if field.kind is not Kind.STRING or field.inside or is_glued:
+            return False
+        place = field.path, token_category(token[0])
+        allowances = [entry for entry in self.tool.allow if entry.covers(*place)]
+        if allowances and all(entry.known_only for entry in allowances) and not self._session.is_declared(token[0]):
+            return False
+        return any(entry.covers(*place) for entry in self.tool.restore)
+
     def _as_given(self, original: Any, before: Any, after: Any) -> Any:
-        return from_plain(original, before, after) if self.request.has_objects else after
+        if not self.request.has_objects:
+            return after
+        return from_plain(original, before, after, may_become_text=self.request.is_result)
 
     def _decide(self) -> None:
         self._decisions = self._judge.decide(self._scan, self._session.declared)

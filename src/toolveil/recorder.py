@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 from toolveil import categories
@@ -29,6 +30,8 @@ def sealed_values(
     unkept = {value for f, value in pairs if f.category == categories.SECRET or f.category in never_store}
     for index, finding in enumerate(findings):
         value = originals[index] if originals else None
+        if value in unkept and (finding.placeholder or "").startswith("sha256::"):
+            finding = replace(finding, placeholder="sha256::")  # with the key, a card code's hash is soon guessed
         if value is not None and value not in unkept and value not in sealed:
             sealed[value] = Original(keys.audit_key_id, keys.tag(value, finding.category), keys.seal(value, call_id))
         values.append((finding, None if value is None else sealed.get(value)))

@@ -12,12 +12,12 @@ from toolveil.call import Finding, Request, SanitizedCall
 from toolveil.detect.known import KnownValues
 from toolveil.detect.phrases import comparable
 from toolveil.errors import Blocked, StoreError
-from toolveil.payload import Field, Spellings
+from toolveil.payload import Spellings
 from toolveil.payload.objects import from_plain, to_plain
 from toolveil.placeholders import Placeholders, token_category
 from toolveil.policy import Style
 from toolveil.store.chain import Entry
-from toolveil.tokens import MemoryTokens, StreamRestorer, TokenPlaces, Tokens
+from toolveil.tokens import MemoryTokens, StreamRestorer, TokenPlaces, Tokens, Wanted
 
 if TYPE_CHECKING:
     from toolveil.gateway import Gateway
@@ -156,7 +156,7 @@ class Session:
             return result
         try:
             plain = to_plain(result)
-            return from_plain(result, plain, self.fill(plain, lambda _, token: token in sent, tool_name).value)
+            return from_plain(result, plain, self.fill(plain, lambda _, token: token[0] in sent, tool_name).value)
         except (Blocked, StoreError):  # the tool has run, and a result with its tokens left in is safe
             return result
 
@@ -189,7 +189,7 @@ class Session:
     def fill(
         self,
         value: Any,
-        wanted: Callable[[Field, str], bool] = lambda field, token: True,
+        wanted: Wanted = lambda field, token: True,
         tool_name: str = "",
         *,
         once: bool = False,
@@ -207,6 +207,11 @@ class Session:
             new = {token: value for token, value in self._tokens.contents().items() if token not in self._recalled}
             self.seen.learn((token_category(token), value) for token, value in new.items())
             self._recalled.update(new)
+
+    def is_declared(self, token: str) -> bool:
+        """Whether the token stands for one of the values that this session was told about."""
+        value, category = self._tokens.contents().get(token, ""), token_category(token)
+        return (category, comparable(value, category)) in self.declared
 
     def note_sent(self, tool_name: str, findings: Iterable[Finding]) -> None:
         self._sent[tool_name].update(finding.placeholder for finding in findings if finding.placeholder)

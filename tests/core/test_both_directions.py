@@ -1,4 +1,5 @@
 import asyncio
+import datetime
 
 import pytest
 
@@ -76,3 +77,22 @@ def test_restore_does_not_undo_known_only(make_gateway):
     assert session.prepare("mail", {"to": EMAIL}) == {"to": EMAIL}
     with pytest.raises(Blocked, match="the policy blocks EMAIL at to"):
         session.prepare("mail", {"to": "stranger@example.net"})
+
+
+@pytest.mark.parametrize("form", ["{}.other.example", "x{}", "{}@other.example", "{0}{0}"])
+def test_a_token_glued_to_other_text_is_not_restored(session, record, form):
+    to = form.format(record["email"])
+    assert session.prepare("send_email", {"to": to}) == {"to": to}
+
+
+def test_known_only_holds_for_tokens_too(make_gateway):
+    to = {"path": "to", "categories": ["EMAIL"]}
+    gateway = make_gateway(tools=TOOLS | {"send_email": {"allow": [to | {"known_only": True}]}})
+    session = gateway.session(known={"EMAIL": EMAIL})
+    ours, stranger = session.receive("lookup", [EMAIL, "tomas@example.net"])
+    assert session.prepare("send_email", {"to": f"<{ours}>, {stranger}"}) == {"to": f"<{EMAIL}>, {stranger}"}
+
+
+def test_a_date_in_a_result_becomes_its_token(session):
+    result = session.receive("lookup", {"date_of_birth": datetime.date(1984, 3, 5)})
+    assert session.restore(result) == {"date_of_birth": "1984-03-05"} != result

@@ -172,3 +172,8 @@ def test_custom_categories(make_gateway):
     gateway = make_gateway(custom={"BADGE": {"pattern": r"B-\d{4}"}, "PROJECT": {"words": ["Night Owl"]}})
     call = gateway.redact("note", "B-1234 joins night owl, not Night Owls")
     assert call.arguments == "<BADGE_1> joins <PROJECT_1>, not Night Owls"
+
+
+def test_a_name_that_was_found_leaves_a_user_id_but_not_a_file_name(gateway):
+    call = gateway.redact("book", {"first_name": "Mira", "user_id": "mira_holt_3668", "file": "mira_cv_2026.pdf"})
+    assert list(call.arguments.values()) == ["<PERSON_NAME_1>", "mira_holt_3668", "<PERSON_NAME_2>_cv_2026.pdf"]

@@ -13,7 +13,7 @@ from toolveil.policy import load_policy
 from toolveil.store import Store
 from toolveil.store.chain import Head
 from toolveil.store.files import write_private
-from toolveil.store.integrity import check_trail
+from toolveil.trail import verify_and_remember
 
 app = typer.Typer(help="The audit trail.", no_args_is_help=True)
 
@@ -27,7 +27,7 @@ def verify(
     """Find edited, removed and reordered records. Exits with 1 if there are any."""
     earlier = _read_heads(heads) if heads else []
     with Store(load_policy(policy), must_exist=True) as store:
-        result = check_trail(store.database, earlier)
+        result = verify_and_remember(store, earlier)
     for problem in result.problems:
         print(problem.encode("unicode_escape").decode())
     verdict = _counted(len(result.problems), "problem") if result.problems else "intact"

@@ -1,5 +1,6 @@
 """A value that is known, or was found once, is found everywhere after."""
 
+import re
 import threading
 from collections.abc import Iterable, Iterator
 
@@ -30,6 +31,8 @@ _ALSO_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 _SHORTEST_NUMBER = 7
+_ID_START = re.compile(r"(?<![\w/-])[a-z_]*\Z")
+_USER_ID = re.compile(r"[a-z]{1,30}_[a-z]{1,30}_\d{2,8}(?![\w-]|\.\w)")
 
 
 def is_distinctive(value: str, category: str, *, is_declared: bool = False) -> bool:
@@ -71,8 +74,16 @@ class KnownValues:
             if (text := scan.remaining(field)) not in found:
                 found[text] = list(self._phrases.find(text))
             for start, end, category in found[text]:
+                if category == categories.PERSON_NAME and _is_part_of_user_id(text, start):
+                    continue
                 if field.kind is Kind.STRING or not _is_part_of_identifier(text, start, end):
                     yield Span(field, start, end, category, "known")
+
+
+def _is_part_of_user_id(text: str, start: int) -> bool:
+    """Tools look things up by ids such as `mia_li_3668`, so those stay. A file name has an ending."""
+    before = _ID_START.search(text, max(start - 30, 0), start)
+    return bool(before and _USER_ID.match(text, before.start()))
 
 
 def _is_part_of_identifier(text: str, start: int, end: int) -> bool:

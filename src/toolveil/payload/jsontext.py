@@ -1,6 +1,7 @@
 """JSON that survives a round trip: numbers keep their spelling, and repeated keys are refused."""
 
 import json
+from json.encoder import encode_basestring
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
@@ -53,7 +54,7 @@ def number_text(number: float) -> str:
 
 def quote(text: str) -> str:
     """A JSON string that can be written as UTF-8, lone surrogates included."""
-    return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return encode_basestring(text).encode(errors="backslashreplace").decode()
 
 
 def dumps(value: Any) -> str:

@@ -10,6 +10,7 @@ import pathlib
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -75,7 +76,7 @@ def _key_text(key: Any, plain: Any) -> str:
     return str(plain)
 
 
-def from_plain(original: Any, before: Any, after: Any) -> Any:
+def from_plain(original: Any, before: Any, after: Any, *, may_become_text: bool = False) -> Any:
     """A copy of `original` with the changes that turned its plain form `before` into `after`."""
     if after is before:
         return original
@@ -83,17 +84,20 @@ def from_plain(original: Any, before: Any, after: Any) -> Any:
         with suppress(ValueError):  # its message quotes the text
             return type(original)(after)
     if isinstance(original, (*_READ_AS_TEXT, enum.Enum)):
+        if may_become_text:
+            return after
         raise Blocked(
             f"a value of type {type(original).__name__} holds personal data and cannot hold a placeholder; "
             "allow its path in the tool's policy, or pass it as a string",
             Cause.SHAPE,
         )
+    rebuilt = partial(from_plain, may_become_text=may_become_text)
     if (members := _members(original)) is None:
         if not isinstance(original, _COLLECTIONS):
             return after
-        return type(original)([from_plain(*versions) for versions in zip(original, before, after, strict=True)])
+        return type(original)([rebuilt(*versions) for versions in zip(original, before, after, strict=True)])
     changed = {
-        key if old_key == new_key else new_key: from_plain(item, before[old_key], after[new_key])
+        key if old_key == new_key else new_key: rebuilt(item, before[old_key], after[new_key])
         for (key, item), old_key, new_key in zip(members.items(), before, after, strict=True)
     }
     if isinstance(original, Mapping):

@@ -155,12 +155,6 @@ class Database:
             connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield connection
 
-    def scrub(self) -> None:
-        """Call after deleting secrets: SQLite's log still holds the pages as they were."""
-        if self.is_sqlite:
-            with self.begin() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-
     def _migrate(self) -> None:
         revisions = sorted(path.name[:4] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
         with self.begin() as connection:

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from toolveil.errors import StoreError
 from toolveil.store import Store
 from toolveil.store.chain import Head
 from toolveil.store.integrity import Integrity, check_trail
@@ -54,6 +56,6 @@ def verify_and_remember(store: Store, exported: Iterable[Head] = ()) -> Integrit
     at, result = now(), check_trail(store.database, exported)
     value = json.dumps({"at": at, "records": result.records, "problems": result.problems[:_MOST_PROBLEMS]})
     insert = store.database.insert(store_facts).values(name=_LAST_CHECK, value=value)
-    with store.database.begin() as connection:
+    with suppress(StoreError), store.database.begin() as connection:  # an auditor's access may be read-only
         connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
     return result
