@@ -56,10 +56,9 @@ def test_a_value_cannot_hide_in_something_like_a_placeholder(gateway):
     assert "415" not in gateway.redact("t", {"a": f"<PHONE_{PHONE}>", "phone": "<PHONE_4155550137>"}).arguments["phone"]
 
 
-def test_the_trail_keeps_no_hash_of_a_secret(make_gateway, home):
+def test_the_trail_keeps_no_hash_of_a_secret(make_gateway):
     gateway = make_gateway(style="hashed")
     sent = gateway.redact("pay", {"cvv": "123", "email": "mira@example.org"}).arguments
-    gateway.close()
-    stored = (home / "toolveil.db").read_bytes()
+    stored = b"".join(file.read_bytes() for file in gateway.store.home.glob("toolveil.db*"))
     assert sent["email"].encode() in stored
     assert sent["cvv"].encode() not in stored
