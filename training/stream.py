@@ -19,7 +19,7 @@ from toolveil.payload.layers import fold
 from training import corpus
 from training.corpus import EITHER, Example, Part
 from training.synthetic import Synthetic
-from training.values import Values
+from training.values import LOCALES, Values
 from training.vocabulary import whole_words
 
 IGNORED = -100
@@ -79,8 +79,8 @@ class Stream:
         self._terms = corpus.read_lexicon("terms.txt")
         self._kind_of_term = {term: kind for kind, terms in self._terms.items() for term in terms if len(term) > 3}
         self._values = Values(data, own + self._pools["own sentences"], rng)
-        words = sorted(whole_words(tokenizer_model) - self._values.common_names())
-        self._synthetic = Synthetic(self._values, self._terms, words, rng)
+        self._words = sorted(whole_words(tokenizer_model) - self._values.common_names())
+        self._synthetic = Synthetic(self._values, self._terms, self._words, rng)
 
     def batches(self, seed: int, examples: int, tokens_per_batch: int) -> list[Batch]:
         self._rng.seed(seed)
@@ -104,7 +104,28 @@ class Stream:
         if source in ("own text", "own sentences") and example.lang in self._prose and rng.random() < 0.1:
             more = self._refilled(rng.choice(self._prose[example.lang]), 1)
             example = example._replace(parts=(*example.parts, Part(rng.choice(("\n", " ", "\n\n"))), *more.parts))
-        return self._recased(self._placed(example))
+        return self._recased(self._placed(self._jumbled(example) if "synthetic" not in source else example))
+
+    def _jumbled(self, example: Example) -> Example:
+        """A full name is one wherever it stands, so some land among words that give no hint."""
+        rng, chance = self._rng, self._rng.random()
+        if chance > 0.07 or example.text.count(" ") < 3:
+            return example
+        if chance < 0.025:
+            words = " ".join(rng.sample(self._words, rng.randint(2, 9))).capitalize()
+            example = example._replace(parts=(Part(words),))
+        index = rng.randrange(len(example.parts))
+        text, category = example.parts[index]
+        spaces = [match.end() for match in re.finditer(r"(?<=[^\W\d]) (?=[^\W\dA-Z])", text)]
+        if category or not spaces or chance < 0.008:
+            return example
+        place, lang = rng.choice(spaces), example.lang if chance > 0.025 else rng.choice(list(LOCALES))
+        inserted = (
+            Part(text[:place]),
+            Part(self._values.fresh(c.PERSON_NAME, lang), c.PERSON_NAME),
+            Part(text[place - 1 :]),
+        )
+        return example._replace(parts=(*example.parts[:index], *inserted, *example.parts[index + 1 :]))
 
     def _placed(self, example: Example) -> Example:
         """Gives bare text a tool and a key, and sometimes moves other text, so that no context is relied on."""
@@ -161,7 +182,7 @@ class Stream:
             start = min(max(rng.randint(-length // 2, len(ids) - length // 2), 0), len(ids) - length)
             ids, labels = ids[start : start + length], labels[start : start + length]
         if len(ids) > 12:  # so that no one word of a context is memorised
-            for place in rng.sample(range(len(ids)), int(len(ids) * 0.03 + rng.random())):
+            for place in rng.sample(range(len(ids)), int(len(ids) * 0.04 + rng.random())):
                 if not labels[place]:
                     ids[place], labels[place] = rng.randrange(4, self._tokenizer.size), IGNORED
         return (context + ids, [IGNORED] * len(context) + labels) if any(label != IGNORED for label in labels) else None

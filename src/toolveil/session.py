@@ -180,8 +180,8 @@ class Session:
     ) -> AsyncIterator[str]:
         stream = StreamRestorer(partial(self._look_up, once=once), in_json=in_json)
         async for chunk in chunks:
-            # Only a "]" can complete a token and so reach the store.
-            if text := await asyncio.to_thread(stream.feed, chunk) if "]" in chunk else stream.feed(chunk):
+            may_end_a_token = not {"]", "D", "d"}.isdisjoint(chunk)  # "]" or "%5D"; only then is the store read
+            if text := await asyncio.to_thread(stream.feed, chunk) if may_end_a_token else stream.feed(chunk):
                 yield text
         if text := stream.finish():
             yield text

@@ -98,6 +98,8 @@ def test_a_password_that_looks_encoded_comes_back_as_typed(gateway, password):
         call = session.redact("t", arguments)
         assert "ss" not in str(call.arguments).replace("password", "")
         assert session.restore(call.arguments) == arguments
+    sent = gateway.session("kept").redact("t", {"password": password}).arguments
+    assert gateway.session("kept").restore(sent) == {"password": password}
 
 
 def test_a_value_is_escaped_for_the_layer_that_it_is_restored_into(gateway):

@@ -45,6 +45,7 @@ def check(marked, key=""):
         "Authorization: Bearer «SECRET:q7Lm2Xv9Tz4Rb8Nc»\nCookie: sid=«SECRET:w8f2k1zq0v7m»; theme=dark",
         'DB_PASSWORD=«SECRET:swordfish»\nclient_secret: "«SECRET:a b c»"',
         "mysql -u root -p«SECRET:tiger» --token «SECRET:abc123»",
+        "password: «SECRET:Tr0ub<dor,9» ok, <b>pwd=«SECRET:a1b2»</b> Pwd=«SECRET:x9;y»;User Id=sa",
         "my password is «SECRET:Tr0ub4dor&3».",
         "https://x.example/?first_name=«PERSON_NAME:Mira»&api_key=«SECRET:abcdef»&page=2",
         "<surname>«PERSON_NAME:Holt»</surname><city>Oslo</city>",

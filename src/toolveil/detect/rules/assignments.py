@@ -11,7 +11,8 @@ from toolveil.detect.rules.vocabulary import HARMLESS, PIN, TOKEN
 _SEPARATOR = re.compile(r"(?<![=!<>:])(?::=?|=>?)(?![=:/])[ \t]{0,8}")
 _KEY_REVERSED = re.compile(r"[ \t]{0,8}\]?[\"']?([\w-]{1,60})")
 _QUOTED = re.compile(r"\"([^\"\n]{1,500}+)\"|'((?:[^'\n]|''){1,500}+)'")
-_BARE = re.compile(r"[^\s\"'`<>;,]{1,500}+")
+# A password can hold "<", ";" or ",", which end it only where a tag or another setting follows.
+_BARE = re.compile(r"(?:[^\s\"'`<>;,]|(?<=\w)[<>;,](?=\w)(?![\w ]{1,30}[=:>/])){1,500}+")
 _IN_QUERY = re.compile(r"[^\s\"'`<>&#]{1,500}+")
 _CODE = re.compile(
     r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:\.[A-Za-z_]+)+\)*|[A-Za-z_]+[)\]}]+|[|>!&*].{0,2}|[(\[{][\D]*|[:@$]\w+"
@@ -42,7 +43,11 @@ def assignments(text: str, key_kind: str | None) -> Iterator[Match]:
 
 def _bare_value(text: str, separator: re.Match[str], key: str, kind: str | None, in_query: bool) -> Match | None:
     value = (_IN_QUERY if in_query else _BARE).match(text, separator.end())
-    if not value or not is_secret(value[0]) or (not in_query and (_CODE.fullmatch(value[0]) or _VARIABLE.fullmatch(value[0]))):
+    if (
+        not value
+        or not is_secret(value[0])
+        or (not in_query and (_CODE.fullmatch(value[0]) or _VARIABLE.fullmatch(value[0])))
+    ):
         return None
     if kind not in (c.SECRET, PIN, TOKEN):
         # Where such a value ends is only certain in a URL. Elsewhere the number rules and the tagger decide.
