@@ -1,4 +1,4 @@
-"""Fills a scratch store with audit records, and times what the console asks of it.
+"""Fills a scratch store with audit records, and times the console's pages on it, over HTTP.
 
 python eval/bench_trail.py [--records N] [--days N] [--database-url URL]
 
@@ -6,23 +6,27 @@ A database that is named must be an empty scratch one: records cannot be deleted
 """
 
 import argparse
+import os
 import random
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
+import httpx2
 import sqlalchemy as sa
+from bench_service import service
 
-from toolveil import Finding, Policy
+from toolveil import Finding, load_policy
 from toolveil.categories import BUILT_IN
+from toolveil.server.console.visits import SESSION, new_session
 from toolveil.store import Store
+from toolveil.store.api_keys import ApiKeys, Role
 from toolveil.store.chain import Entry, Head
-from toolveil.store.tables import audit_records, metadata, now
-from toolveil.trail import Filter, Trail, catch_up, chain_state, overview
+from toolveil.store.tables import audit_records, metadata, now, show_time
+from toolveil.trail import Filter, Trail, catch_up
 from toolveil.trail.filters import DAY
 
 TOOLS = [f"tool_{number}" for number in range(30)]
@@ -77,26 +81,46 @@ def measure(store: Store, records: int, days: float) -> None:
     fill(store, range(records, records + 1000), start, gap)
     report("Count 1,000 new records", partial(catch_up, store.database), 1)
 
-    trail = Trail(store, "main")
-    for name, wanted in {
-        "newest": Filter(),
-        "a day in the middle": Filter(middle, middle + DAY),
-        "the rarest tool": Filter(tool=TOOLS[-1]),
-        "a tool that was never called": Filter(tool="none"),
-        "the rarest category": Filter(category=list(BUILT_IN)[-1]),
-        "tool, outcome and category": Filter(tool=TOOLS[9], outcome="blocked", category="EMAIL"),
-        "an old session": Filter(session_id="s7"),
-        "an old trace": Filter(trace_id="t7"),
-    }.items():
-        report(f"Page: {name}", partial(trail.page, wanted))
-    report("Page: a small account", Trail(store, "small").page)
-    report("Page: halfway down", partial(trail.page, Filter(), trail.page(Filter(until=middle)).cursor))
-    report("One call", partial(Trail(store, None).call, f"{records // 2:032x}"))
-    report("Overview: everything, by day", partial(overview, store, "main"))
-    report("Overview: a week, by hour", partial(overview, store, "main", Filter(middle, middle + 7 * DAY), "hour"))
-    report("Overview: one tool, one day", partial(overview, store, "main", Filter(middle, middle + DAY, tool=TOOLS[0])))
-    report("Export: the first record", lambda: next(trail.all()))
-    report("The chain's state", partial(chain_state, store))
+    with service() as port:
+        measure_pages(store, port, middle, f"{records // 2:032x}")
+
+
+def browser(store: Store, port: int, account: str) -> httpx2.Client:
+    _, key = ApiKeys(store).create(account, [Role.AUDITOR, Role.REVIEWER], "ada")
+    cookies = {SESSION: new_session(store, key)}
+    return httpx2.Client(base_url=f"http://127.0.0.1:{port}/console", cookies=cookies, trust_env=False, timeout=None)
+
+
+def measure_pages(store: Store, port: int, middle: int, call_id: str) -> None:
+    day = f"first={show_time(middle)[:10]}&last={show_time(middle)[:10]}"
+    year = f"first={show_time(now() - 365 * DAY)[:10]}"
+    pages = {
+        "Trail: the newest, with the chain's state": "trail",
+        "Trail: a day in the middle": f"trail?{day}",
+        "Trail: the rarest tool": f"trail?tool={TOOLS[-1]}",
+        "Trail: a tool that was never called": "trail?tool=none",
+        "Trail: the rarest category": f"trail?category={list(BUILT_IN)[-1]}",
+        "Trail: tool, outcome and category": f"trail?tool={TOOLS[9]}&outcome=blocked&category=EMAIL",
+        "Trail: an old session": "trail?session=s7",
+        "Trail: an old trace": "trail?trace=t7",
+        "Trail: halfway down": f"trail?cursor={Trail(store, 'main').page(Filter(until=middle)).cursor}",
+        "Overview: two weeks": "overview",
+        "Overview: one tool, one day": f"overview?tool={TOOLS[0]}&{day}",
+        "Overview: a year": f"overview?{year}",
+        "Overview: a year, in Europe/Berlin": f"overview?{year}&tz=Europe/Berlin",
+        "The empty queue": "queue",
+        "Export: one day as CSV": f"trail.csv?{day}",
+    }
+    owner = Trail(store, None).call(call_id)[0].account
+    with browser(store, port, "main") as main, browser(store, port, "small") as small:
+        for name, page in pages.items():
+            report(name, partial(fetch, main, page))
+        report("Trail: a small account", partial(fetch, small, "trail"))
+        report("One call", partial(fetch, main if owner == "main" else small, f"trail/{call_id}"))
+
+
+def fetch(client: httpx2.Client, page: str) -> None:
+    client.get(page).raise_for_status()
 
 
 def main() -> None:
@@ -106,8 +130,13 @@ def main() -> None:
     parser.add_argument("--database-url")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
-        policy = Policy(rules_only=True, store={"home": Path(home), "database_url": options.database_url})
-        with Store(policy) as store:
+        # In the environment, so that the service opens the same store.
+        os.environ.pop("TOOLVEIL_DATABASE_URL", None)
+        os.environ.pop("TOOLVEIL_POLICY", None)
+        os.environ |= {"TOOLVEIL_HOME": home, "TOOLVEIL_RULES_ONLY": "true"}
+        if options.database_url:
+            os.environ["TOOLVEIL_DATABASE_URL"] = options.database_url
+        with Store(load_policy()) as store:
             with store.database.begin() as connection:
                 if connection.execute(sa.select(audit_records).limit(1)).first():
                     parser.error("that database already has a trail")

@@ -21,6 +21,7 @@ POLICIES = {
     "acme/reviewed": "review = true",
     "acme/hasty": "review = true\nreview_wait = 0.1",
     "umbrella/default": "review = true\nreview_wait = 60",
+    "initech/default": "review = true\nreview_wait = 60",
     "globex/default": 'categories = ["PHONE"]',
 }
 

@@ -1,16 +1,19 @@
 import json
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 import sqlalchemy as sa
 
+from tests.console.visitor import Visitor
 from tests.parts import need_module
 from tests.postgres import Postgres, free_port
+from tests.review.people import desk_for, hold
 from tests.server.running import Running, said, settings, wait_until
-from toolveil import ConfigError, Policy, load_policy
+from toolveil import ConfigError, Gateway, Policy, load_policy
 from toolveil.server.gateways import read_policies
 from toolveil.store.api_keys import ApiKeys
 from toolveil.store.integrity import check_trail
@@ -110,7 +113,31 @@ def test_replicas_share_vault_and_keys(replicas):
         results = list(threads.map(lambda replica: replica.unredact(token, vault_id), [first, second] * 6))
     assert (results.count(EMAIL), results.count(token)) == (1, 11)
     ApiKeys(first.store).revoke(key.id)
+    time.sleep(1)
     assert second.send("guard", {"messages": []}, key=secret).status_code == 401
+
+
+def test_a_call_held_on_one_replica_is_collected_once_on_any(replicas):
+    _, _, first, second = replicas
+    with Gateway(Policy(rules_only=True, review=True), account="acme", store=first.store) as gateway:
+        id = hold(gateway, {"to": EMAIL})
+        desk_for(gateway, account="acme").approve(id)
+    with ThreadPoolExecutor(12) as threads:
+        replies = list(threads.map(lambda replica: replica.post(f"tool-calls/{id}/collect"), [first, second] * 6))
+    assert sorted(reply["status"] for reply in replies) == ["allowed"] + ["blocked"] * 11
+
+
+def test_a_console_session_works_and_ends_on_every_replica(replicas):
+    _, _, first, second = replicas
+    with Visitor(first, "auditor") as here, Visitor(second) as there:
+        there.http.cookies = here.http.cookies
+        for page in ("trail", "overview", "overview?tz=Europe/Berlin", "trail.csv", "trail?tool=%00"):
+            assert there.get(page).status_code == 200
+        records = second.rows(sa.select(sa.func.count()).select_from(audit_records))
+        assert there.post("try", call='{"tool_name": "send", "arguments": "mira@example.com"}').status_code == 200
+        assert second.rows(sa.select(sa.func.count()).select_from(audit_records)) == records
+        here.post("sign-out")
+        assert there.get("trail").headers["location"] == "/console/sign-in"
 
 
 def test_a_replica_with_other_encryption_keys_refuses_to_start(replicas, cli, home):

@@ -1,7 +1,7 @@
 """The reviewer's side of the queue. Nothing here can reach a call's originals."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -63,18 +63,7 @@ class Desk:
     def show(self, id: str) -> Shown:
         item, draft = self._open(id)
         scan = draft.scan()
-        marks: defaultdict[Field, list[tuple[Span, Any]]] = defaultdict(list)
-        for mark, spans in (
-            ("placeholder", draft.placeholder_spans(scan)),
-            ("passed", exact_spans(scan.fields, draft.passed)),
-        ):
-            for span in spans:
-                marks[span.field].append((span, mark))
-        fields = [
-            ShownField(number, show_path(place.path, {}), list(_pieces(place.text, marks[place])))
-            for number, place in enumerate(scan.fields)
-            if place.kind is not Kind.KEY
-        ]
+        fields = shown_fields(scan.fields, draft.placeholder_spans(scan), exact_spans(scan.fields, draft.passed))
         return Shown(item, jsontext.dumps(draft.arguments), fields, draft.findings, tuple(draft.policy.all_categories))
 
     def redact(
@@ -137,6 +126,18 @@ def _as_refusal() -> Iterator[None]:
         yield
     except Blocked as problem:
         raise Refused(problem.reason) from None
+
+
+def shown_fields(places: list[Field], placeholders: Iterable[Span], passed: Iterable[Span] = ()) -> list[ShownField]:
+    marks: defaultdict[Field, list[tuple[Span, Any]]] = defaultdict(list)
+    for mark, spans in (("placeholder", placeholders), ("passed", passed)):
+        for span in spans:
+            marks[span.field].append((span, mark))
+    return [
+        ShownField(number, show_path(place.path, {}), list(_pieces(place.text, marks[place])))
+        for number, place in enumerate(places)
+        if place.kind is not Kind.KEY
+    ]
 
 
 def _pieces(text: str, marks: list[tuple[Span, Any]]) -> Iterator[Piece]:

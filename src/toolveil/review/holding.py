@@ -73,6 +73,10 @@ class Wait:
         new: SanitizedCall | None = None,
     ) -> None:
         self._queue, self._account, self._id, self._release, self._new = queue, account, id, release, new
+        self.last_for(seconds)
+
+    def last_for(self, seconds: float) -> None:
+        """In place of the policy's `review_wait`. The call still expires when the policy says."""
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
 
     def result(self) -> SanitizedCall:

@@ -1,7 +1,5 @@
 """Who may call a route: `key: Annotated[ApiKey, Depends(KeyWith(Role.REDACT))]`."""
 
-import asyncio
-
 from fastapi import HTTPException, Request
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
@@ -18,13 +16,17 @@ class KeyWith(HTTPBearer):
         self._role = role
 
     async def __call__(self, request: Request) -> ApiKey:  # type: ignore[override]
-        service = service_of(request)
-        scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
-        key = await asyncio.to_thread(service.authenticate, secret) if scheme.lower() == "bearer" and secret else None
-        if key is None:
-            raise HTTPException(401, "Missing or invalid API key", {"WWW-Authenticate": "Bearer"})
+        key = await still_valid(request)
         request.state.key_id = key.id
-        service.limiter.charge(key.id)
+        service_of(request).limiter.charge(key.id)
         if self._role not in key.roles:
             raise HTTPException(403, f"This key lacks the {self._role} role")
         return key
+
+
+async def still_valid(request: Request) -> ApiKey:
+    scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
+    key = await service_of(request).authenticate(secret) if scheme.lower() == "bearer" and secret else None
+    if key is None:
+        raise HTTPException(401, "Missing or invalid API key", {"WWW-Authenticate": "Bearer"})
+    return key

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -11,17 +11,16 @@ from fastapi import FastAPI
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from toolveil.errors import StoreError
 from toolveil.payload import MAX_BYTES
-from toolveil.server import monitoring, routes
+from toolveil.server import console, monitoring, routes
 from toolveil.server.service import Service
+from toolveil.server.upkeep import keep_up
 from toolveil.server.wire import hoist_definitions
 
-ROUTERS = (routes.router, monitoring.router)
+ROUTERS = (routes.router, monitoring.router, *console.ROUTERS)
 
 # Requests mostly wait: for the disk, the database or an LLM.
 _THREADS = 64
-_SECONDS_BETWEEN_KEY_LISTS = 2
 
 
 class _App(FastAPI):
@@ -53,13 +52,6 @@ def create_app(service: Service, *, max_body: int = MAX_BYTES) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "toolveil-request"))
-    refresher = asyncio.create_task(_keep_keys_fresh(app.state.service))
+    upkeep = asyncio.create_task(keep_up(app.state.service))
     yield
-    refresher.cancel()
-
-
-async def _keep_keys_fresh(service: Service) -> None:
-    while service.outlasts_outages:
-        await asyncio.sleep(_SECONDS_BETWEEN_KEY_LISTS)
-        with suppress(StoreError):
-            await asyncio.to_thread(service.remember_keys)
+    upkeep.cancel()

@@ -77,6 +77,9 @@ class Gateways:
                 self._made[account, slug] = _warmed(Gateway(policy, account=account, store=self._store))
             return self._made[account, slug]
 
+    def slugs(self, account: str) -> list[str]:
+        return [DEFAULT, *(slug for owner, slug in self._own if owner == account and slug != DEFAULT)]
+
     def warm(self) -> None:
         """Load what every policy needs, so that one which cannot run stops the start and not a request."""
         for account, slug in [(DEFAULT, self._shared.slug), *self._own]:

@@ -31,3 +31,9 @@ class RateLimiter:
                 wait = str(math.ceil((1 - left) / per_second))
                 raise HTTPException(429, f"Over the limit of {self._per_minute} a minute", {"Retry-After": wait})
             self._buckets[name] = left - 1, now
+
+    def refund(self, name: str) -> None:
+        """Take back a charge that was just made."""
+        with self._lock:
+            left, then = self._buckets[name]
+            self._buckets[name] = left + 1, then

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from toolveil.call import Finding, Request
-from toolveil.decide import Paths
+from toolveil.decide import Decision, Paths
+from toolveil.detect import Scan
 from toolveil.errors import Cause
 from toolveil.inspection import Inspection
 from toolveil.payload import Edit, Field, Path
+from toolveil.review.holding import Wait
 from toolveil.server.judge import MESSAGES, last_decided
+from toolveil.server.waiting import Steps, sanitize
 from toolveil.session import Session
 
 Messages = list[dict[str, Any]]
@@ -41,7 +44,9 @@ class Redaction:
         return sum(finding.action == "redacted" for finding in self.findings)
 
 
-def redact_messages(session: Session, messages: Messages, trace_id: str, *, with_spans: bool = False) -> Redaction:
+def redact_messages(
+    session: Session, messages: Messages, trace_id: str, *, with_spans: bool = False
+) -> Steps[Redaction]:
     """Takes `messages` apart for its own use. Raises `Blocked` if any piece may not go on.
 
     Whatever is not a tool's name or arguments counts as text, so that a field we do not know is read too.
@@ -53,19 +58,21 @@ def redact_messages(session: Session, messages: Messages, trace_id: str, *, with
     for call in calls:
         _learn_from(call.request, session)
 
-    def run(request: Request, path: Path) -> Any:
+    def run(request: Request, path: Path) -> Steps[Any]:
         try:
-            call = gateway.run(request, session)
-            if with_spans and call.status == "allowed":
-                result.spans += _spans(path)
+            outcome, decided = sanitize(request, session), last_decided.get()
         finally:
             last_decided.set(None)
+        call = (yield outcome) if isinstance(outcome, Wait) else outcome
+        if with_spans and decided and call.status == "allowed":
+            result.spans += _spans(path, *decided)
         result.findings += call.findings
         return call.arguments
 
-    payload = run(Request(MESSAGES, payload, trace_id=trace_id), ())
+    payload = yield from run(Request(MESSAGES, payload, trace_id=trace_id), ())
     for path, request in calls:
-        _at(payload, path[:-1]).update({"name": request.tool_name, path[-1]: run(request, path)})
+        arguments = yield from run(request, path)
+        _at(payload, path[:-1]).update({"name": request.tool_name, path[-1]: arguments})
     result.messages = complete(payload["messages"])
     result.spans.sort(key=lambda span: span["index"])
     return result
@@ -107,10 +114,7 @@ def _learn_from(request: Request, session: Session) -> None:
             inspection.find_locally()
 
 
-def _spans(base: Path) -> Iterator[dict[str, Any]]:
-    if not (decided := last_decided.get()):
-        return
-    scan, decisions = decided
+def _spans(base: Path, scan: Scan, decisions: list[Decision]) -> Iterator[dict[str, Any]]:
     paths = Paths(scan)
     for decision in decisions:
         if decision.placeholder:

@@ -9,6 +9,10 @@ from toolveil.store.vault import MAX_TTL
 
 VaultId = Annotated[str, Field(min_length=1, max_length=256)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_TTL, description="How long the vault lasts. Default: 3600.")]
+LONGEST_WAIT = 3600
+Patience = Annotated[
+    float, Field(ge=0, le=LONGEST_WAIT, description="Seconds to wait for a reviewer. If they run out, it is blocked.")
+]
 Slug = Annotated[str, Field(description="A policy of the key's account.", examples=["default"])]
 # An object whose keys pydantic does not visit.
 Object = Annotated[dict[Any, Any], Field(json_schema_extra={"additionalProperties": True})]
@@ -72,6 +76,11 @@ class ToolCallRequest(WithPolicy):
 
     tool_name: str | None = None
     arguments: Any = None
+    wait: Patience | None = None
+
+
+class CollectRequest(Sent):
+    wait: Patience | None = None
 
 
 class Redacted(BaseModel):

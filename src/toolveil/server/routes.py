@@ -4,21 +4,24 @@ import asyncio
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
+from toolveil import call
 from toolveil.call import Finding, SanitizedCall
-from toolveil.errors import Blocked, Held
+from toolveil.errors import Blocked, Held, NotFound
 from toolveil.gateway import Gateway
 from toolveil.integrations.calls import read_call
 from toolveil.outcomes import outcome_json
+from toolveil.review.holding import Wait
 from toolveil.server import models
 from toolveil.server.access import KeyWith
 from toolveil.server.messages import Redaction, complete, redact_messages
 from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
+from toolveil.server.waiting import Steps, for_caller, run_steps, sanitize
 from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
 from toolveil.store.api_keys import ApiKey, Role
 from toolveil.store.vault import DEFAULT_TTL
@@ -47,22 +50,17 @@ router = APIRouter(prefix="/v1", responses=ERRORS)
 async def _answer(
     request: Request, key: ApiKey, model: type[Body], work: Callable[[Gateway, Body, Any], Any]
 ) -> Response:
-    """Reply with what `work` makes of the policy's gateway and the body, as checked and as sent. It gets a thread."""
-    service = service_of(request)
+    """Reply with what `work` makes of the policy's gateway and the body, as checked and as sent.
 
-    def begin(data: bytes) -> Response | Callable[[], Response]:
+    It runs in a thread, and may be `Steps`.
+    """
+
+    def steps(data: bytes) -> Steps[Response]:
         body, sent = read_body(data, model)
-        gateway = service.gateway(key.account, body.policy)
+        content = work(service_of(request).gateway(key.account, body.policy), body, sent)
+        return reply((yield from content) if isinstance(content, Generator) else content)
 
-        def finish() -> Response:
-            return reply(work(gateway, body, sent))
-
-        return finish if gateway.policy.review_wait else finish()
-
-    outcome = await asyncio.to_thread(begin, await request.body())
-    if isinstance(outcome, Response):
-        return outcome
-    return await asyncio.get_running_loop().run_in_executor(service.waiting_room, outcome)
+    return await run_steps(request, steps(await request.body()))
 
 
 def _new_id(kind: str) -> str:
@@ -79,11 +77,11 @@ def _new_id(kind: str) -> str:
 async def redact(request: Request, key: Redactor) -> Response:
     """Replace personal data with tokens, and keep the values in a vault."""
 
-    def work(gateway: Gateway, body: models.RedactRequest, sent: Any) -> dict[str, Any]:
+    def work(gateway: Gateway, body: models.RedactRequest, sent: Any) -> Steps[dict[str, Any]]:
         gateway = service_of(request).for_messages(gateway, may_observe=False)
         ttl = body.vault_ttl or (body.config and body.config.vault_ttl) or DEFAULT_TTL
         session = gateway.session(body.vault_id or _new_id("vault"), ttl=ttl)
-        result = redact_messages(session, sent["messages"], _new_id("redact"))
+        result = yield from redact_messages(session, sent["messages"], _new_id("redact"))
         metrics_of(request).count_findings(result.findings)
         found = result.replaced
         return {"messages": result.messages, "vault_id": session.id, "redacted": found > 0, "entities_found": found}
@@ -108,13 +106,13 @@ async def unredact(request: Request, key: Restorer) -> Response:
 async def guard(request: Request, key: Redactor) -> Response:
     """Judge messages. Unless `deny` is true, go on with `correction.choices`."""
 
-    def work(gateway: Gateway, body: models.GuardRequest, sent: Any) -> dict[str, Any]:
+    def work(gateway: Gateway, body: models.GuardRequest, sent: Any) -> Steps[dict[str, Any]]:
         started, evaluation_id = time.perf_counter(), _new_id("eval")
         gateway = service_of(request).for_messages(gateway, may_observe=True)
         session = gateway.session(body.session or _new_id("vault"))
         denial: dict[str, str] = {}
         try:
-            result = redact_messages(session, sent["messages"], evaluation_id, with_spans=True)
+            result = yield from redact_messages(session, sent["messages"], evaluation_id, with_spans=True)
         except Blocked as blocked:
             metrics_of(request).count_block(blocked)
             result = Redaction(findings=list(blocked.findings))
@@ -151,18 +149,46 @@ def _breakdown(policy: str, findings: Iterable[Finding]) -> list[dict[str, Any]]
 async def tool_calls(request: Request, key: Redactor) -> Response:
     """Redact one tool call, as `toolveil redact` does. Dispatch it only if the reply has `arguments`."""
 
-    def work(gateway: Gateway, body: models.ToolCallRequest, sent: Any) -> dict[str, Any]:
+    def work(gateway: Gateway, body: models.ToolCallRequest, sent: Any) -> Steps[dict[str, Any]]:
         try:
-            call = read_call(sent)
+            given = read_call(sent)
         except ValueError as error:
             raise invalid(str(error)) from None
-        outcome: SanitizedCall | Blocked
+        outcome: SanitizedCall | Blocked | Wait
         try:
-            outcome = gateway.redact(*call)
+            outcome = sanitize(call.Request(*given), gateway.conversation())
+            if isinstance(outcome, Wait):
+                if body.wait is not None:
+                    outcome.last_for(body.wait)
+                outcome = yield outcome
         except Blocked as blocked:
             metrics_of(request).count_block(blocked)
             outcome = blocked
         metrics_of(request).count_findings(outcome.findings)
-        return outcome_json(outcome) | ({"reason": public_reason(outcome)} if isinstance(outcome, Blocked) else {})
+        return _outcome(outcome)
 
     return await _answer(request, key, models.ToolCallRequest, work)
+
+
+@router.post(
+    "/tool-calls/{id}/collect",
+    response_model=models.Outcome,
+    responses={404: {"model": models.Error, "description": "The key's account never held a call with that id."}},
+    openapi_extra=json_body(models.CollectRequest, required=False),
+)
+async def collect(request: Request, key: Redactor, id: str) -> Response:
+    """What became of a held call. Once it is approved, exactly one reply has its `arguments`."""
+    body, _ = await asyncio.to_thread(read_body, await request.body() or b"{}", models.CollectRequest)
+    gateway = await asyncio.to_thread(service_of(request).gateway, key.account, None)
+    try:
+        return reply(_outcome(await for_caller(request, gateway.acollect(id, wait=body.wait or 0))))
+    except NotFound as error:
+        raise HTTPException(404, str(error)) from None
+    except Blocked as blocked:
+        if blocked.cause.is_fault:  # the call may still be there, so this must not read as its end
+            raise
+        return reply(_outcome(blocked))
+
+
+def _outcome(outcome: SanitizedCall | Blocked) -> dict[str, Any]:
+    return outcome_json(outcome) | ({"reason": public_reason(outcome)} if isinstance(outcome, Blocked) else {})

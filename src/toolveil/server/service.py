@@ -1,6 +1,8 @@
 """What all routes share: the store, the keys, the gateways and the rate limit."""
 
-from concurrent.futures import ThreadPoolExecutor
+import asyncio
+import hashlib
+import time
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -17,7 +19,8 @@ from toolveil.server.limits import RateLimiter
 from toolveil.store import Store
 from toolveil.store.api_keys import NAME, ApiKey, ApiKeys, KeyList
 
-_MOST_WAITING = 256
+_SECONDS_TO_TRUST_A_KEY = 1
+_FAILED_SIGN_INS_A_MINUTE = 10
 
 
 class Service:
@@ -35,9 +38,9 @@ class Service:
             self.for_messages = cache(for_messages)
             self.keys = ApiKeys(self.store)
             self.limiter = RateLimiter(rate_limit)
-            # Requests that may wait for a reviewer have threads of their own, and so hold up nobody else.
-            self.waiting_room = ThreadPoolExecutor(_MOST_WAITING, "toolveil-waiting")
-            opened.callback(self.waiting_room.shutdown, wait=False, cancel_futures=True)
+            self.sign_in_limiter = RateLimiter(_FAILED_SIGN_INS_A_MINUTE)
+            self.retention_days = policy.store.retention_days
+            self._trusted: dict[bytes, tuple[ApiKey, float]] = {}
             self.outlasts_outages = bool(policy.store.persistent_buffer)
             self._last_keys = KeyList()
             self.remember_keys()
@@ -48,8 +51,16 @@ class Service:
         if self.outlasts_outages:
             self._last_keys = self.keys.in_use()
 
-    def authenticate(self, secret: str) -> ApiKey | None:
-        """Asks the database each time, so that a revoked key ends at once on every replica."""
+    async def authenticate(self, secret: str) -> ApiKey | None:
+        """Asks the database about a valid key once a second, so a revoked one ends within that on every replica."""
+        digest, now = hashlib.sha256(secret.encode(errors="replace")).digest(), time.monotonic()
+        if (trusted := self._trusted.get(digest)) and now < trusted[1]:
+            return trusted[0]
+        if key := await asyncio.to_thread(self._look_up, secret):
+            self._trusted[digest] = key, now + _SECONDS_TO_TRUST_A_KEY
+        return key
+
+    def _look_up(self, secret: str) -> ApiKey | None:
         try:
             return self.keys.authenticate(secret)
         except StoreError:

@@ -67,10 +67,10 @@ def _checked(document: Any, model: type[Body]) -> Body:
     raise HTTPException(422, [problem | {"loc": ["body", *problem["loc"]]} for problem in problems[:_MOST_PROBLEMS]])
 
 
-def json_body(model: type[BaseModel]) -> dict[str, Any]:
+def json_body(model: type[BaseModel], *, required: bool = True) -> dict[str, Any]:
     """The `openapi_extra` of a route that reads its body with `read_body`."""
     schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+    return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
 
 
 def hoist_definitions(document: dict[str, Any]) -> dict[str, Any]:

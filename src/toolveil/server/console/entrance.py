@@ -1,0 +1,97 @@
+"""Signing in and out, and the files that pages load."""
+
+import asyncio
+import secrets
+from importlib.resources import files
+
+from fastapi import Request, Response
+
+from toolveil.access import require
+from toolveil.errors import Forbidden, NotFound
+from toolveil.server.console import visits
+from toolveil.server.console.pages import console_router, go_to, page
+from toolveil.server.console.visits import SESSION, Anyone, set_cookie
+from toolveil.server.service import service_of
+from toolveil.store.api_keys import Role
+
+# Ties the sign-in form to one browser, so that no other site can sign someone in as a stranger.
+_NEWCOMER = "toolveil_sign_in"
+# Addresses share this many allowances, which bounds the limiter's memory.
+_ALLOWANCES = 65536
+_STATIC = {
+    name: ((files(__package__) / "static" / name).read_bytes(), media_type)
+    for name, media_type in (
+        ("console.css", "text/css"),
+        ("console.js", "text/javascript"),
+        ("icon.svg", "image/svg+xml"),
+    )
+}
+
+router = console_router()
+
+
+@router.get("/")
+@router.get("/console")
+async def to_console() -> Response:
+    return go_to("")
+
+
+@router.get("/console/")
+async def home(visit: Anyone) -> Response:
+    return go_to("queue" if Role.REVIEWER in visit.key.roles else "overview")
+
+
+@router.get("/console/sign-in")
+async def sign_in_form(request: Request) -> Response:
+    return _form(request)
+
+
+@router.post("/console/sign-in")
+async def sign_in(request: Request) -> Response:
+    service = service_of(request)
+    form = await visits.own_form(request, request.cookies.get(_NEWCOMER, ""))
+    allowance = str(hash(request.client and request.client.host) % _ALLOWANCES)
+    service.sign_in_limiter.charge(allowance)
+    key = await asyncio.to_thread(service.keys.authenticate, form.get("key", "").strip())
+    if key is None:
+        return _form(request, 401, "that key is not valid, or was revoked")
+    try:
+        require(key, *visits.ROLES)
+    except Forbidden as refusal:
+        return _form(request, 403, str(refusal))
+    service.sign_in_limiter.refund(allowance)
+    request.state.key_id = key.id
+    response = go_to("")
+    set_cookie(request, response, SESSION, visits.new_session(service.store, key), visits.SESSION_SECONDS)
+    return response
+
+
+def _form(request: Request, status: int = 200, problem: str = "") -> Response:
+    known = request.cookies.get(_NEWCOMER)
+    cookie = known or secrets.token_hex(16)
+    token = visits.form_token(service_of(request).store, cookie)
+    response = page(request, "sign_in", status, token=token, problem=problem)
+    if not known:
+        set_cookie(request, response, _NEWCOMER, cookie)
+    return response
+
+
+@router.post("/console/sign-out")
+def sign_out(visit: Anyone) -> Response:
+    visits.end_sessions(visit.service.store, visit.key)
+    response = go_to("sign-in")
+    set_cookie(visit.request, response, SESSION, "", 0)
+    return response
+
+
+@router.get("/console/static/{name}")
+async def static(name: str) -> Response:
+    if name not in _STATIC:
+        raise NotFound("there is no such file")
+    content, media_type = _STATIC[name]
+    return Response(content, media_type=media_type)
+
+
+@router.get("/console/{rest:path}")
+async def elsewhere(visit: Anyone) -> Response:
+    raise NotFound("there is no such page")

@@ -1,0 +1,81 @@
+"""Pasting a call to see what a policy does to it. It runs on a throwaway store, and leaves nothing behind."""
+
+import io
+import threading
+from contextlib import suppress
+from typing import Any
+
+from fastapi import Response
+
+from toolveil.callfile import read_records
+from toolveil.errors import Blocked, Refused
+from toolveil.evaluation.trial import trial_gateway
+from toolveil.integrations.calls import ToolCall, read_call
+from toolveil.payload import Payload, jsontext
+from toolveil.policy import Policy
+from toolveil.review.desk import shown_fields
+from toolveil.review.draft import exact_spans
+from toolveil.server.console.pages import console_router, page
+from toolveil.server.console.visits import Anyone, Visit
+
+_EXAMPLE = """{
+  "tool_name": "create_ticket",
+  "arguments": {
+    "subject": "Refund for order 88213",
+    "body": "Mira Holt was charged twice. Reach her at mira@example.com or 415-555-0137.",
+    "priority": 2
+  }
+}"""
+# Each trial sets up a store, which the calls being served should not have to compete with.
+_ONE_AT_A_TIME = threading.Lock()
+
+router = console_router()
+
+
+@router.get("/console/try")
+def form(visit: Anyone) -> Response:
+    return _page(visit, _EXAMPLE)
+
+
+@router.post("/console/try")
+def run(visit: Anyone) -> Response:
+    text = visit.form.get("call", "")
+    policy = visit.service.gateway(visit.key.account, visit.form.get("policy")).policy
+    try:
+        return _page(visit, text, result=_try(policy, _read(text)))
+    except Refused as refusal:
+        return _page(visit, text, 422, problem=str(refusal))
+
+
+def _page(visit: Visit, text: str, status: int = 200, problem: str = "", result: Any = None) -> Response:
+    slugs = visit.service.gateways.slugs(visit.key.account)
+    return page(visit.request, "trial", status, text=text, slugs=slugs, problem=problem, result=result)
+
+
+def _read(text: str) -> ToolCall:
+    records = list(read_records(io.StringIO(text.removeprefix("\ufeff"), newline=None)))
+    if broken := next((record for record in records if record.problem), None):
+        raise Refused(f"line {broken.line}: {broken.problem}")
+    if len(records) != 1:
+        raise Refused("paste one call, as JSON")
+    try:
+        return read_call(records[0].value)
+    except ValueError as error:
+        raise Refused(str(error)) from None
+
+
+def _try(policy: Policy, given: ToolCall) -> dict[str, Any]:
+    with _ONE_AT_A_TIME, trial_gateway(policy) as gateway:
+        try:
+            call = gateway.redact(*given)
+        except Blocked as blocked:
+            return {"status": "blocked", "reason": blocked.reason, "findings": blocked.findings}
+    written = {f.placeholder: f.category for f in call.findings if f.action == "redacted" and f.placeholder}
+    is_held = bool(written) and policy.for_tool(given.name).review
+    written.pop("0", None)  # a reshaped number, which cannot be told from other zeros
+    fields = []
+    with suppress(Blocked):  # a bypassed or observed call goes on even if it cannot be read
+        places = Payload(call.arguments).fields
+        fields = shown_fields(places, exact_spans(places, written))
+    facts = {"fields": fields, "arguments": jsontext.dumps(call.arguments), "findings": call.findings}
+    return facts | {"status": "held" if is_held else call.status}

@@ -1,0 +1,102 @@
+"""Who is looking. A session is a signed cookie that names a key, so any replica can check it."""
+
+import asyncio
+import hmac
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import sqlalchemy as sa
+from fastapi import Depends, Request, Response
+
+from toolveil.access import require
+from toolveil.errors import Forbidden
+from toolveil.server.console.pages import SignInFirst
+from toolveil.server.service import Service, service_of
+from toolveil.store import Store
+from toolveil.store.api_keys import ApiKey, Role
+from toolveil.store.tables import now, store_facts
+
+SESSION = "toolveil_session"
+SESSION_SECONDS = 8 * 3600
+ROLES = (Role.REVIEWER, Role.AUDITOR)
+_COOKIE = re.compile(r"(?P<facts>(?P<key>[0-9a-f]{12})\.(?P<since>[0-9]{1,18})\.[0-9a-f]{32})\.(?P<seal>[0-9a-f]{64})")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Visit:
+    request: Request
+    service: Service
+    key: ApiKey
+    # Every form carries this.
+    token: str
+    form: Mapping[str, str]
+
+
+def new_session(store: Store, key: ApiKey) -> str:
+    facts = f"{key.id}.{now()}.{secrets.token_hex(16)}"
+    return f"{facts}.{store.keys.digest('console session', facts).hex()}"
+
+
+def end_sessions(store: Store, key: ApiKey) -> None:
+    """All of the key's, so that a copied cookie ends too."""
+    at = str(now())
+    insert = store.database.insert(store_facts).values(name=f"signed_out:{key.id}", value=at)
+    with store.database.begin() as connection:
+        connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": at}))
+
+
+def _key_of(service: Service, cookie: str) -> ApiKey | None:
+    store, parts = service.store, _COOKIE.fullmatch(cookie)
+    if not parts or not hmac.compare_digest(parts["seal"], store.keys.digest("console session", parts["facts"]).hex()):
+        return None
+    query = sa.select(store_facts.c.value).where(store_facts.c.name == f"signed_out:{parts['key']}")
+    with store.database.begin() as connection:
+        signed_out = int(connection.scalar(query) or 0)
+    is_current = int(parts["since"]) > max(signed_out, now() - SESSION_SECONDS * 10**6)
+    return service.keys.live(parts["key"]) if is_current else None
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str, seconds: int | None = None) -> None:
+    # Behind a proxy the service sees plain HTTP, but the browser says where its form came from.
+    is_secure = request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(name, value, seconds, path="/console", secure=is_secure, httponly=True, samesite="strict")
+
+
+def form_token(store: Store, cookie: str) -> str:
+    return store.keys.digest("console form", cookie).hex()
+
+
+async def own_form(request: Request, cookie: str) -> dict[str, str]:
+    """The posted fields, if they come from a page that was made for this cookie."""
+    async with request.form(max_files=0, max_fields=20) as posted:
+        form = {name: value for name, value in posted.items() if isinstance(value, str)}
+    sent, expected = form.get("token", "").encode(errors="replace"), form_token(service_of(request).store, cookie)
+    is_from_here = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
+    if not (cookie and is_from_here and hmac.compare_digest(sent, expected.encode())):
+        raise Forbidden("this form is out of date, or did not come from the console; open the page again")
+    return form
+
+
+class _VisitBy:
+    def __init__(self, *roles: Role) -> None:
+        self._roles = roles
+
+    async def __call__(self, request: Request) -> Visit:
+        service, cookie = service_of(request), request.cookies.get(SESSION, "")
+        key = await asyncio.to_thread(_key_of, service, cookie)
+        if key is None:
+            raise SignInFirst
+        request.state.key_id = key.id
+        service.limiter.charge(key.id)
+        form = await own_form(request, cookie) if request.method == "POST" else {}
+        request.state.visit = visit = Visit(request, service, key, form_token(service.store, cookie), form)
+        require(key, *self._roles)
+        return visit
+
+
+Reviewer = Annotated[Visit, Depends(_VisitBy(Role.REVIEWER))]
+Auditor = Annotated[Visit, Depends(_VisitBy(Role.AUDITOR))]
+Anyone = Annotated[Visit, Depends(_VisitBy(*ROLES))]

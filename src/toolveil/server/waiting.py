@@ -1,0 +1,64 @@
+"""A request's work runs in a thread, which it gives back for as long as a call waits for a reviewer."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Generator
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from toolveil import call
+from toolveil.call import SanitizedCall
+from toolveil.errors import Blocked
+from toolveil.review.holding import Wait
+from toolveil.server.access import still_valid
+from toolveil.session import Session
+
+Result = TypeVar("Result")
+# Work that yields each wait, and is resumed with the approved call or with the block.
+Steps = Generator[Wait, SanitizedCall, Result]
+
+
+class _Done(NamedTuple, Generic[Result]):
+    result: Result
+
+
+def sanitize(request: call.Request, session: Session) -> SanitizedCall | Wait:
+    """`Gateway.run`, up to where it would wait."""
+    return session.gateway._sanitize_or_block(request, session)
+
+
+async def run_steps(request: Request, steps: Steps[Result]) -> Result:
+    """Work that never waits takes a single trip to a thread."""
+    resume: Callable[[], Wait] = partial(next, steps)
+    while isinstance(reached := await asyncio.to_thread(_advance, resume), Wait):
+        try:
+            resume = partial(steps.send, await for_caller(request, reached.aresult()))
+        except Blocked as blocked:
+            resume = partial(steps.throw, blocked)
+    result: Result = reached.result
+    return result
+
+
+def _advance(resume: Callable[[], Wait]) -> Wait | _Done[Any]:
+    try:
+        return resume()
+    except StopIteration as stop:
+        return _Done(stop.value)
+
+
+async def for_caller(request: Request, wait: Coroutine[Any, Any, SanitizedCall]) -> SanitizedCall:
+    """Gives up when the caller hangs up, so that no call is released to nobody. The body must have been read."""
+    waiting, hang_up = asyncio.ensure_future(wait), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait((waiting, hang_up), return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        waiting.cancel()
+        hang_up.cancel()
+        await asyncio.gather(waiting, hang_up, return_exceptions=True)
+    if waiting.cancelled():
+        raise ClientDisconnect
+    approved = waiting.result()
+    await still_valid(request)  # a wait can outlast its key
+    return approved

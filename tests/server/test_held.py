@@ -1,0 +1,125 @@
+import json
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from tests.parts import need_module
+from tests.review.people import desk_for, hold, rows
+from tests.server.running import said, wait_until
+from toolveil import Policy
+from toolveil.store.api_keys import ApiKeys, Role
+from toolveil.store.tables import audit_originals, reviews, trail_progress
+from toolveil.trail import Trail
+
+CALL = {"tool_name": "send", "arguments": {"to": "mira@example.com", "price": 1.5}}
+SANITIZED = {"to": "<EMAIL_1>", "price": 1.5}
+
+
+@pytest.fixture
+def desk(server):
+    desk = desk_for(server, account="acme")
+    for item in desk.items():
+        desk.reject(item.id)
+    return desk
+
+
+def held(server):
+    return server.post("tool-calls", policy="reviewed", **CALL)["id"]
+
+
+def outcomes(server, id):
+    return [record.outcome for record in Trail(server.store, None).call(id)]
+
+
+def start_request(server, key, route, body):
+    text = json.dumps(body)
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+    head = f"Host: x\r\nAuthorization: Bearer {key}\r\nContent-Length: {len(text)}"
+    connection.sendall(f"POST /v1/{route} HTTP/1.1\r\n{head}\r\n\r\n{text}".encode())
+    return connection
+
+
+def test_a_held_call_is_collected_once_and_only_by_its_account(server, desk):
+    id = held(server)
+    route = f"tool-calls/{id}/collect"
+    assert server.send(route).json()["status"] == "held"
+    desk.approve(id)
+    assert server.send(route, key=server.new_key("globex")).status_code == 404
+    assert server.send(route, key=server.new_key("acme", [Role.RESTORE])).status_code == 403
+    assert server.send(route, {"wait": -1}).status_code == 422
+    first, second = server.post(route), server.post(route)
+    assert (first["status"], first["tool_name"], first["arguments"]) == ("allowed", "send", SANITIZED)
+    assert (second["status"], "arguments" in second) == ("blocked", False)
+    assert "already released" in second["reason"]
+
+
+@pytest.mark.parametrize("id", ["0" * 32, "%00", "mira@example.com"])
+def test_an_unknown_id_is_not_found_and_not_repeated(server, id):
+    response = server.send(f"tool-calls/{id}/collect")
+    assert (response.status_code, response.json()) == (404, {"detail": "no held call has that id"})
+
+
+@pytest.mark.parametrize(("decision", "arguments"), [("approve", SANITIZED), ("reject", None)])
+@pytest.mark.parametrize("is_collected", [False, True])
+def test_a_caller_can_wait_for_the_decision(server, desk, decision, arguments, is_collected):
+    route = f"tool-calls/{held(server)}/collect" if is_collected else "tool-calls"
+    with ThreadPoolExecutor(1) as threads:
+        waiting = threads.submit(server.post, route, policy="reviewed", wait=60, **CALL)
+        wait_until(desk.items)
+        getattr(desk, decision)(desk.items()[0].id)
+        reply = waiting.result()
+    assert (reply["status"], reply.get("arguments")) == ("allowed" if arguments else "blocked", arguments)
+
+
+def test_a_wait_that_runs_out_blocks_for_good(server, desk):
+    assert server.post("tool-calls", policy="reviewed", wait=0.05, **CALL)["status"] == "blocked"
+    id = held(server)
+    assert server.post(f"tool-calls/{id}/collect", wait=0.05)["status"] == "blocked"
+    assert (desk.items(), outcomes(server, id)) == ([], ["held", "timed_out"])
+
+
+def test_a_caller_can_decline_the_policys_wait(server):
+    assert server.post("tool-calls", policy="hasty", wait=0, **CALL)["status"] == "held"
+
+
+def test_a_key_that_is_revoked_during_a_wait_gets_nothing(server, desk):
+    secret, key = ApiKeys(server.store).create("acme")
+    with ThreadPoolExecutor(1) as threads:
+        waiting = threads.submit(server.send, "tool-calls", CALL | {"policy": "reviewed", "wait": 60}, key=secret)
+        wait_until(desk.items)
+        ApiKeys(server.store).revoke(key.id)
+        time.sleep(1)
+        desk.approve(desk.items()[0].id)
+        assert waiting.result().status_code == 401
+
+
+def test_more_callers_than_threads_can_wait_and_hanging_up_withdraws_their_calls(server):
+    key, desk = server.new_key("initech"), desk_for(server, account="initech")
+    with ExitStack() as connections:
+        for route in ("tool-calls", "guard") * 40:
+            connections.enter_context(start_request(server, key, route, CALL | {"messages": said("mira@example.com")}))
+        wait_until(lambda: len(desk.items()) == 80)
+        assert server.post("tool-calls", **CALL)["arguments"] == SANITIZED
+        ids = [item.id for item in desk.items()]
+    wait_until(lambda: not desk.items())
+    assert {tuple(outcomes(server, id)) for id in ids} == {("held", "withdrawn")}
+
+
+def test_the_service_expires_counts_and_erases_unasked(make_gateway):
+    need_module("fastapi")
+    from fastapi.testclient import TestClient
+
+    from toolveil.server.app import create_app
+    from toolveil.server.service import Service
+
+    gateway = make_gateway(review=True, review_ttl=0.001)
+    hold(gateway)
+    assert (len(rows(gateway, reviews)), len(rows(gateway, audit_originals))) == (1, 1)
+    time.sleep(0.01)
+    policy = Policy(rules_only=True, store={"retention_days": 1e-9})
+    with Service(policy) as service, TestClient(create_app(service)):
+        wait_until(lambda: not rows(gateway, reviews) and not rows(gateway, audit_originals))
+        wait_until(lambda: rows(gateway, trail_progress))
