@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from tests.console.visitor import Visitor
 from tests.review.people import everything_stored
 from tests.server.running import Running
-from toolveil import Finding
+from toolveil import Blocked, Finding
+from toolveil.errors import Cause
 from toolveil.store.chain import Entry, Head
 from toolveil.trail import parse_time
 
@@ -105,6 +106,19 @@ def test_a_refused_change_keeps_the_call_and_the_note(server, visitor, hold):
         response = rita.post(f"queue/{id}", note="half a note", **form)
         assert (response.status_code, message in response.text, "half a note" in response.text) == (422, True, True)
     assert server.post(f"tool-calls/{id}/collect")["status"] == "held"
+
+
+def test_a_blocked_call_is_shown_and_can_only_be_dismissed(server, account, visitor, make_gateway):
+    gateway, rita = make_gateway(options={"account": account, "store": server.store}), visitor("reviewer")
+    with patch("toolveil.inspection.verify", side_effect=Blocked("it changed", Cause.VERIFY)), pytest.raises(Blocked):
+        gateway.redact("send", {"to": EMAIL})
+    address = rita.get("queue").headers["location"].removeprefix("/console/")
+    page = rita.get(address)
+    assert (text_of(page, "reason"), text_of(page, "exact")) == ("It changed.", '{"to": "<EMAIL_1>"}')
+    assert 'value="approve"' not in page.text
+    assert rita.post(address, action="approve").status_code == 422
+    rita.post(address, action="reject")
+    assert "No call is waiting" in rita.get("queue").text
 
 
 def test_the_second_reviewer_is_told(visitor, hold):

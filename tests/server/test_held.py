@@ -108,6 +108,15 @@ def test_more_callers_than_threads_can_wait_and_hanging_up_withdraws_their_calls
     assert {tuple(outcomes(server, id)) for id in ids} == {("held", "withdrawn")}
 
 
+def test_hanging_up_on_a_collection_leaves_the_call_to_be_collected(server, desk):
+    route, hang_ups = f"tool-calls/{held(server)}/collect", server.log().count('"status": 499')
+    with start_request(server, server.key, route, {"wait": 60}):
+        server.post(route)
+    wait_until(lambda: server.log().count('"status": 499') > hang_ups)
+    desk.approve(desk.items()[0].id)
+    assert server.post(route)["arguments"] == SANITIZED
+
+
 def test_the_service_expires_counts_and_erases_unasked(make_gateway):
     need_module("fastapi")
     from fastapi.testclient import TestClient

@@ -29,7 +29,7 @@ def serve(
     max_body: Annotated[int, typer.Option(min=1, help="The largest request body, in bytes.")] = MAX_BYTES,
     access_log: Annotated[bool, typer.Option(help="Log each request's route, status, time and key id.")] = True,
 ) -> None:
-    """Run the HTTP service."""
+    """Run the HTTP service and the web console."""
     try:
         import uvicorn
 
