@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from training import corpus
-from training.network import POSITIONS
+from training.network import LAYERS, POSITIONS
 from training.stream import SHARES
 from training.vocabulary import choose_pieces, tokenizer_model
 
@@ -43,7 +43,7 @@ def _renamed(role: str, kept: list[int]) -> dict[str, torch.Tensor]:
     }
     for kind in ("weight", "bias"):
         weights[f"norm.{kind}"] = source[f"embeddings.LayerNorm.{kind}"]
-        for layer in range(12):
+        for layer in range(LAYERS):
             prefix = f"encoder.layer.{layer}"
             attention = [source[f"{prefix}.attention.self.{part}.{kind}"] for part in ("query", "key", "value")]
             weights[f"layers.{layer}.qkv.{kind}"] = torch.cat(attention)

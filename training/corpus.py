@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import string
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,12 +37,15 @@ CODES = {
 }
 # `[[NAME:Mira]]`; `[[#PHONE:4155550137]]` is a JSON number.
 MARK = re.compile(r"\[\[(#?)([A-Z]+):(.+?)\]\]", re.DOTALL)
+_POSSESSIVE = re.compile(r"('s)\]\]")
 _CODE_OF = {category: code for code, category in CODES.items()}
 
 CALL_FILES = (
     *("acebench.en", "acebench.zh", "bfcl.multi_turn", "bfcl.nonlive", "seal_tools.dev", "star.all"),
     *("tau2_banking_knowledge.all", "tau_airline.gpt4o_runs", "tau_retail.train"),
 )
+# A third of each of these is held out.
+VALIDATION_TEXTS = ("wnut17.dev", "btc.dev", "slurp.dev")
 _FAMOUS = ("Artist", "Athlete", "OtherPER", "Politician", "SportsManager", "Scientist", "Cleric")
 # What each source's labels mean here. Any other label is harmless text.
 PUBLIC_LABELS = {
@@ -61,6 +65,15 @@ PUBLIC_LABELS = {
     "IBAN": c.BANK_ACCOUNT,
     "IP": EITHER,
 }
+_THINGS = {
+    **dict.fromkeys(("ORG", "PublicCorp", "PrivateCorp", "CarManufacturer", "SportsGRP"), "company"),
+    **dict.fromkeys(("OtherPROD", "Vehicle", "Food", "Drink", "Clothing", "served_dish"), "product"),
+    **dict.fromkeys(("HumanSettlement", "Station", "LOC", "city", "geographic_poi"), "place"),
+    **dict.fromkeys(("Facility", "restaurant_name"), "venue"),
+    **dict.fromkeys(("Disease", "MedicalProcedure", "AnatomicalStructure"), "eponym"),
+    "Software": "software",
+    "Medication/Vaccine": "drug",
+}
 
 
 class Part(NamedTuple):
@@ -74,6 +87,10 @@ class Example(NamedTuple):
     parent: str
     label: str
     parts: tuple[Part, ...]
+
+    @property
+    def marked(self) -> str:
+        return "".join(f"[[{_CODE_OF[kind]}:{text}]]" if kind else text for text, kind in self.parts)
 
     @property
     def text(self) -> str:
@@ -128,6 +145,21 @@ def read_lexicon(name: str) -> dict[str, list[str]]:
     return lexicon
 
 
+def terms(data: Path) -> dict[str, list[str]]:
+    """Things that are not people, by kind: our own list, and what the public texts label as such."""
+    own = read_lexicon("terms.txt")
+    found: dict[str, set[str]] = {kind: set() for kind in own}
+    for name in ("multiconer2_en.train", "snips.train", "wikigold.all"):
+        for entry in read_lines(data / "text" / f"{name}.jsonl.gz"):
+            for span in entry["spans"]:
+                if kind := _THINGS.get(span["label"]):
+                    found[kind].add(string.capwords(entry["text"][span["start"] : span["end"]]))
+    # Ours are few and chosen to tempt, so they make up a third.
+    return {
+        kind: listed * (1 + len(found[kind]) // (2 * len(listed))) + sorted(found[kind]) for kind, listed in own.items()
+    }
+
+
 def _marked(text: str, spans: list[tuple[int, int, str]], number: str = "") -> str:
     limit = len(text)
     for start, end, category in sorted(spans, reverse=True):
@@ -155,7 +187,7 @@ def public_calls(data: Path, *, held_out: bool) -> Iterator[dict[str, Any]]:
                 yield call | {"arguments": arguments, "lang": "zh" if name.endswith("zh") else "en", "slice": name}
 
 
-def public_texts(data: Path, name: str) -> Iterator[Example]:
+def public_texts(data: Path, name: str, *, held_out: bool = False) -> Iterator[Example]:
     """These have no tool or key yet. A @handle is a user name, which the default policy leaves."""
     if ".test" in name:
         raise ValueError(f"{name} is for measuring only")
@@ -166,5 +198,6 @@ def public_texts(data: Path, name: str) -> Iterator[Example]:
             for span in entry["spans"]
             if span["label"] in PUBLIC_LABELS and "@" not in text[max(span["start"] - 2, 0) : span["start"] + 1]
         ]
-        if "[[" not in text and "]]" not in text:
-            yield Example(entry["lang"], "", "", "", parts_of(_marked(text, spans)))
+        is_held_out = name in VALIDATION_TEXTS and zlib.crc32(text.encode()) % 3 == 0
+        if "[[" not in text and "]]" not in text and is_held_out == held_out:
+            yield Example(entry["lang"], "", "", "", parts_of(_POSSESSIVE.sub(r"]]\1", _marked(text, spans))))

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from toolveil.detect.tagger.decode import LABELS
 from toolveil.detect.tagger.tokenizer import PAD
-from training.network import HEADS, Encoder, Screen
+from training.network import EARLY_LAYERS, HEADS, Encoder, Screen
 
+_IDS = helper.make_tensor_value_info("ids", TensorProto.INT64, [1, "tokens"])
 _FUSED = "com.microsoft"
 # Seven bits: with eight, products overflow on processors without VNNI, and results would depend on the machine.
 _LARGEST_WEIGHT = 63
@@ -49,10 +50,9 @@ class Graph:
     def add_and_norm(self, value: str, other: str, norm: nn.LayerNorm) -> str:
         return self.op("SkipLayerNormalization", value, other, norm.weight, norm.bias, domain=_FUSED, epsilon=norm.eps)
 
-    def save(self, output: str, path: Path) -> None:
-        ids = helper.make_tensor_value_info("ids", TensorProto.INT64, [1, "tokens"])
-        result = helper.make_tensor_value_info(output, TensorProto.FLOAT, None)
-        graph = helper.make_graph(self._nodes, path.stem, [ids], [result], self._constants)
+    def save(self, source: onnx.ValueInfoProto, outputs: list[str], path: Path) -> None:
+        results = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None) for output in outputs]
+        graph = helper.make_graph(self._nodes, path.stem, [source], results, self._constants)
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
         onnx.save(helper.make_model(graph, opset_imports=versions, ir_version=9), path)
 
@@ -62,12 +62,23 @@ def _quantized(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
     return (rows / scales[:, None]).round().to(torch.int8), scales
 
 
-def _export_encoder(encoder: Encoder, path: Path) -> None:
+def _export_encoder(encoder: Encoder, folder: Path) -> None:
     graph = Graph()
     length = graph.op("Shape", "ids", start=1)
     positions = graph.op("Slice", encoder.positions[None], np.array([0]), length, np.array([1]))
     hidden = graph.add_and_norm(graph.look_up(encoder.words), positions, encoder.norm)
-    for layer in encoder.layers:
+    outputs = _add_layers(graph, hidden, encoder.layers[:EARLY_LAYERS], encoder.early_head)
+    graph.save(_IDS, outputs, folder / "early.onnx")
+
+    graph = Graph()
+    hidden_states = helper.make_tensor_value_info("hidden", TensorProto.FLOAT, [1, "tokens", encoder.head.in_features])
+    outputs = _add_layers(graph, "hidden", encoder.layers[EARLY_LAYERS:], encoder.head)
+    graph.save(hidden_states, outputs[:1], folder / "late.onnx")
+
+
+def _add_layers(graph: Graph, hidden: str, layers: nn.ModuleList, head: nn.Linear) -> list[str]:
+    """Returns the names of the probabilities and of the hidden states."""
+    for layer in layers:
         width = layer.mix.in_features
         packed = graph.int8_linear(hidden, layer.qkv)
         thirds = [
@@ -78,7 +89,7 @@ def _export_encoder(encoder: Encoder, path: Path) -> None:
         hidden = graph.add_and_norm(graph.int8_linear(attended, layer.mix), hidden, layer.mix_norm)
         widened = graph.op("Gelu", graph.int8_linear(hidden, layer.up), domain=_FUSED)
         hidden = graph.add_and_norm(graph.int8_linear(widened, layer.down), hidden, layer.down_norm)
-    graph.save(graph.op("Softmax", graph.linear(hidden, encoder.head), axis=-1), path)
+    return [graph.op("Softmax", graph.linear(hidden, head), axis=-1), hidden]
 
 
 def _export_screen(screen: Screen, path: Path) -> None:
@@ -93,16 +104,16 @@ def _export_screen(screen: Screen, path: Path) -> None:
         convolved = graph.op("Conv", hidden, kernel, step.bias, dilations=[reach], pads=[reach, reach])
         hidden = graph.op("Add", hidden, graph.op("Mul", graph.op("Relu", convolved), is_text))
     logits = graph.op("Add", graph.op("MatMul", screen.head.weight, hidden), screen.head.bias)
-    graph.save(graph.op("Sigmoid", logits), path)
+    graph.save(_IDS, [graph.op("Sigmoid", logits)], path)
 
 
 @torch.no_grad()
 def export(encoder: Encoder, screen: Screen, tokenizer: bytes, thresholds: dict[str, float], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    _export_encoder(encoder.cpu().eval(), folder / "encoder.onnx")
+    _export_encoder(encoder.cpu().eval(), folder)
     _export_screen(screen.cpu().eval(), folder / "screen.onnx")
     (folder / "tokenizer.model").write_bytes(tokenizer)
-    names = ("encoder.onnx", "screen.onnx", "tokenizer.model")
+    names = ("early.onnx", "late.onnx", "screen.onnx", "tokenizer.model")
     digests = {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
     settings = {"labels": LABELS, **thresholds, "sha256": digests}
     (folder / "tagger.json").write_text(json.dumps(settings, indent=1) + "\n")

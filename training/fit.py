@@ -14,8 +14,8 @@ from training.network import Encoder, Screen
 from training.stream import IGNORED, Batch, Stream
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-TOKENS_PER_BATCH = 8192
-_EXAMPLES_PER_SHARD = 4000
+TOKENS_PER_BATCH = 16384
+_EXAMPLES_PER_SHARD = 8000
 _STEPS_PER_CHECKPOINT = 1000
 _TEMPERATURE = 2.0
 # The screen may be wrong about a clean token far more often than about a personal one.
@@ -102,7 +102,7 @@ def fit_teacher(teacher: Encoder, supply: Supply, seed: int, steps: int, work: P
     def loss_of(ids: Tensor, labels: Tensor) -> Tensor:
         return _label_loss(teacher(ids)[0], labels)
 
-    _fit({teacher: 6e-5}, loss_of, lambda done: supply.batches((seed << 40) + done), steps, work / "teacher.pt")
+    _fit({teacher: 7e-5}, loss_of, lambda done: supply.batches((seed << 40) + done), steps, work / "teacher.pt")
 
 
 def fit_student(
@@ -112,25 +112,22 @@ def fit_student(
 
     def loss_of(ids: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
-            advice, teacher_hidden = teacher(ids)
-        return student_loss(student, bridge, ids, labels, advice, teacher_hidden) + screen_loss(
-            screen, ids, labels, advice
-        )
+            advice, _, teacher_hidden = teacher(ids)
+        logits, early, hidden = student(ids)
+        unlike = _mean(1 - functional.cosine_similarity(bridge(hidden), teacher_hidden, dim=-1), ids != PAD)
+        taught = _taught_loss(logits, ids, labels, advice) + 0.5 * _taught_loss(early, ids, labels, advice)
+        return taught + unlike + _screen_loss(screen, ids, labels, advice)
 
-    rates = {student: 3e-4, bridge: 1e-3, screen: 2e-3}
+    rates = {student: 2.5e-4, bridge: 1e-3, screen: 2e-3}
     _fit(rates, loss_of, lambda done: supply.batches((seed << 40) + (1 << 30) + done), steps, work / "student.pt")
 
 
-def student_loss(
-    student: Encoder, bridge: nn.Module, ids: Tensor, labels: Tensor, advice: Tensor, teacher_hidden: Tensor
-) -> Tensor:
-    logits, hidden = student(ids)
+def _taught_loss(logits: Tensor, ids: Tensor, labels: Tensor, advice: Tensor) -> Tensor:
     soft = -(functional.softmax(advice / _TEMPERATURE, -1) * functional.log_softmax(logits / _TEMPERATURE, -1)).sum(-1)
-    unlike = 1 - functional.cosine_similarity(bridge(hidden), teacher_hidden, dim=-1)
-    return 0.5 * _label_loss(logits, labels) + _mean(_TEMPERATURE * soft + unlike, ids != PAD)
+    return 0.5 * _label_loss(logits, labels) + _TEMPERATURE * _mean(soft, ids != PAD)
 
 
-def screen_loss(screen: Screen, ids: Tensor, labels: Tensor, advice: Tensor) -> Tensor:
+def _screen_loss(screen: Screen, ids: Tensor, labels: Tensor, advice: Tensor) -> Tensor:
     """It should suspect whatever the labels or the teacher call personal."""
     target = torch.maximum((labels > 0).float(), 1 - functional.softmax(advice, -1)[..., 0])
     weight = torch.full((), _SCREEN_WEIGHT, device=DEVICE)

@@ -13,7 +13,7 @@ from training.network import Encoder, Screen
 from training.stream import Stream
 
 # Chosen on the validation split; `python -m training.validate` shows their effect.
-THRESHOLDS = {"threshold": 0.3, "screen_threshold": 0.05}
+THRESHOLDS = {"threshold": 0.25, "screen_threshold": 0.12, "early_doubt": 0.03}
 
 
 def main() -> None:
@@ -22,16 +22,15 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("build/tagger"), help="base models and checkpoints")
     parser.add_argument("--out", type=Path, default=BUILT_IN_FOLDER)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--layers", type=int, default=6)
-    parser.add_argument("--teacher-steps", type=int, default=1500)
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--teacher-steps", type=int, default=2200)
+    parser.add_argument("--steps", type=int, default=10000)
     options = parser.parse_args()
 
     tokenizer = base.prepare(options.data, options.work)
     supply = Supply(Stream(options.data, tokenizer))
     torch.manual_seed(options.seed)
-    teacher = Encoder(base.load_base(options.work, "teacher"), 12)
-    student = Encoder(base.load_base(options.work, "student"), options.layers)
+    teacher = Encoder(base.load_base(options.work, "teacher"))
+    student = Encoder(base.load_base(options.work, "student"))
     screen = Screen(student.words)
     fit_teacher(teacher, supply, options.seed, options.teacher_steps, options.work)
     fit_student(student, screen, teacher, supply, options.seed, options.steps, options.work)

@@ -7,6 +7,9 @@ from torch.nn import functional
 from toolveil.detect.tagger.decode import LABELS
 from toolveil.detect.tagger.tokenizer import PAD
 
+LAYERS = 12
+# Text that is plain after this many layers is spared the rest.
+EARLY_LAYERS = 4
 HEADS = 12
 POSITIONS = 192
 DROPOUT = 0.1
@@ -33,24 +36,28 @@ class Layer(nn.Module):
 class Encoder(nn.Module):
     """Word vectors stay frozen, so that pieces which training never saw keep their place among those that it did."""
 
-    def __init__(self, base: dict[str, Tensor], depth: int) -> None:
+    def __init__(self, base: dict[str, Tensor]) -> None:
         super().__init__()
         self.register_buffer("words", base["words"].float(), persistent=False)
         width = base["words"].shape[1]
         self.positions = nn.Parameter(torch.zeros(POSITIONS, width))
         self.norm = nn.LayerNorm(width)
-        self.layers = nn.ModuleList(Layer(width) for _ in range(depth))
+        self.layers = nn.ModuleList(Layer(width) for _ in range(LAYERS))
         self.load_state_dict({name: base[name] for name in self.state_dict()})
         self.drop = nn.Dropout(DROPOUT)
+        self.early_head = nn.Linear(width, len(LABELS))
         self.head = nn.Linear(width, len(LABELS))
 
-    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits, and the last hidden states."""
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Logits, the logits after the first few layers, and the last hidden states."""
         hidden = self.drop(self.norm(self.words[ids] + self.positions[: ids.shape[1]]))
         mask = (ids != PAD)[:, None, None, :]
-        for layer in self.layers:
+        for layer in self.layers[:EARLY_LAYERS]:
             hidden = layer(hidden, mask)
-        return self.head(hidden), hidden
+        early = self.early_head(hidden)
+        for layer in self.layers[EARLY_LAYERS:]:
+            hidden = layer(hidden, mask)
+        return self.head(hidden), early, hidden
 
 
 class Screen(nn.Module):

@@ -29,23 +29,23 @@ Batch = tuple[np.ndarray, np.ndarray]
 # How often each kind of text is drawn.
 SHARES = {
     "own text": 22,
-    "own sentences": 48,
-    "own short": 10,
+    "own sentences": 70,
+    "own short": 17,
     "public calls": 15,
-    "synthetic field": 18,
+    "synthetic field": 20,
     "synthetic table": 5,
-    "wnut17.train": 2.5,
+    "wnut17.train": 4,
     "wnut17.dev": 1,
-    "btc.train": 4,
+    "btc.train": 8,
     "btc.dev": 0.7,
-    "restaurants8k.train": 2.5,
-    "slurp.dev": 1.5,
+    "restaurants8k.train": 3,
+    "slurp.dev": 2,
     "snips.train": 1.5,
     "wikigold.all": 1,
     "germeval2014.dev": 1.3,
     "lener_br.train": 0.8,
     "meddocan.train": 0.3,
-    "multiconer2_en.train": 2.5,
+    "multiconer2_en.train": 5,
     "multiconer2_hi.train": 1.2,
     "openlabels.negative": 1,
     "openlabels.clinical": 0.1,
@@ -72,13 +72,21 @@ class Stream:
         for example in self._pools["own text"]:
             if example.text.count(" ") > 8 or example.lang in ("zh", "ja"):
                 self._prose[example.lang].append(example)
+        self._endings: defaultdict[tuple[str, str], list[tuple[Part, ...]]] = defaultdict(list)
+        for example in self._pools["own sentences"]:
+            for index, part in enumerate(example.parts[:-1]):
+                if (
+                    part.category in (c.PERSON_NAME, c.ADDRESS, *corpus.LOOK_ALIKES)
+                    and example.parts[index + 1].text[0] in " ,"
+                ):
+                    self._endings[example.lang, part.category].append(example.parts[index + 1 :])
         # Keys that take any text, such as "body", are the ones that recur.
         uses = Counter(example.label for example in self._prose["en"])
         self._hosts = [example for example in self._prose["en"] if uses[example.label] > 2]
         self._tools = sorted({example.tool for example in own + self._pools["public calls"]})
-        self._terms = corpus.read_lexicon("terms.txt")
+        self._terms = corpus.terms(data)
         self._kind_of_term = {term: kind for kind, terms in self._terms.items() for term in terms if len(term) > 3}
-        self._values = Values(data, own + self._pools["own sentences"], rng)
+        self._values = Values(data, own + self._pools["own sentences"], self._terms, rng)
         self._words = sorted(whole_words(tokenizer_model) - self._values.common_names())
         self._synthetic = Synthetic(self._values, self._terms, self._words, rng)
 
@@ -100,26 +108,36 @@ class Stream:
             example = self._synthetic.field() if source.endswith("field") else self._synthetic.table()
         else:
             # Public text keeps more of its names: they are real ones, in their real places.
-            example = self._refilled(rng.choice(self._pools[source]), 0.5 if "." in source else 1)
+            example = self._refilled(self._crossed(rng.choice(self._pools[source])), 0.5 if "." in source else 1)
         if source in ("own text", "own sentences") and example.lang in self._prose and rng.random() < 0.1:
             more = self._refilled(rng.choice(self._prose[example.lang]), 1)
             example = example._replace(parts=(*example.parts, Part(rng.choice(("\n", " ", "\n\n"))), *more.parts))
         return self._recased(self._placed(self._jumbled(example) if "synthetic" not in source else example))
 
+    def _crossed(self, example: Example) -> Example:
+        """One sentence up to a slot and another from a slot of the same kind, so that none is learnt by heart."""
+        rng = self._rng
+        slots = [index for index, part in enumerate(example.parts) if (example.lang, part.category) in self._endings]
+        if not slots or len(example.parts) < 3 or rng.random() > 0.1:
+            return example
+        index = rng.choice(slots[1:] if slots[0] == 0 and slots[1:] else slots)
+        ending = rng.choice(self._endings[example.lang, example.parts[index].category])
+        return example._replace(parts=example.parts[: index + 1] + ending) if index else example
+
     def _jumbled(self, example: Example) -> Example:
         """A full name is one wherever it stands, so some land among words that give no hint."""
         rng, chance = self._rng, self._rng.random()
-        if chance > 0.07 or example.text.count(" ") < 3:
+        if chance > 0.05 or example.text.count(" ") < 3:
             return example
-        if chance < 0.025:
+        if chance < 0.02:
             words = " ".join(rng.sample(self._words, rng.randint(2, 9))).capitalize()
             example = example._replace(parts=(Part(words),))
         index = rng.randrange(len(example.parts))
         text, category = example.parts[index]
         spaces = [match.end() for match in re.finditer(r"(?<=[^\W\d]) (?=[^\W\dA-Z])", text)]
-        if category or not spaces or chance < 0.008:
+        if category or not spaces or chance < 0.01:
             return example
-        place, lang = rng.choice(spaces), example.lang if chance > 0.025 else rng.choice(list(LOCALES))
+        place, lang = rng.choice(spaces), example.lang if chance > 0.02 else rng.choice(list(LOCALES))
         inserted = (
             Part(text[:place]),
             Part(self._values.fresh(c.PERSON_NAME, lang), c.PERSON_NAME),

@@ -48,15 +48,20 @@ def case_of(call: dict[str, Any], number: int) -> Case:
 def validation_cases(data: Path) -> list[Case]:
     by_tool = defaultdict(list)
     for call in corpus.public_calls(data, held_out=True):
-        by_tool[call["tool_name"]].append(call | {"slice": "public"})
+        by_tool[call["tool_name"]].append(call | {"slice": "public calls"})
     public = [call for calls in by_tool.values() for call in calls[:_MOST_CALLS_PER_TOOL]]
+    public += [
+        {"tool_name": "post", "arguments": {"text": example.marked}, "slice": "public text"}
+        for name in corpus.VALIDATION_TEXTS
+        for example in corpus.public_texts(data, name, held_out=True)
+    ]
     return [case_of(call, number) for number, call in enumerate([*corpus.own_calls("validation"), *public])]
 
 
 def summary(outcomes: list[Outcome]) -> str:
     groups = defaultdict(list)
     for outcome in outcomes:
-        for name in {outcome.case.slice, "public" if outcome.case.slice == "public" else "OWN"}:
+        for name in {outcome.case.slice, outcome.case.slice if outcome.case.slice.startswith("public") else "OWN"}:
             groups[name].append(outcome)
     return "  ".join(
         f"{name} {sum(len(o.leaked) for o in group)}/{sum(len(o.case.pii) for o in group)}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from faker import Faker
 
 from toolveil import categories as c
-from training.corpus import LOCATION, ORGANISATION, REFERENCE, Example, read_lexicon, read_lines
+from training.corpus import LOCATION, ORGANISATION, REFERENCE, Example, read_lines
 
 LOCALES = {
     "en": ("en_US", "en_US", "en_GB", "en_IN", "en_AU", "en_CA", "en_IE", "en_NZ"),
@@ -56,9 +56,11 @@ _ENGLISH_DATE_FORMATS = ("%B %d, %Y", "%d %B %Y", "%d %b %Y", "%b %d %Y", "%d-%b
 
 
 class Values:
-    def __init__(self, data: Path, examples: Iterable[Example], rng: random.Random) -> None:
+    def __init__(
+        self, data: Path, examples: Iterable[Example], terms: dict[str, list[str]], rng: random.Random
+    ) -> None:
         self._rng = rng
-        self._terms = read_lexicon("terms.txt")
+        self._terms = terms
         locales = {*(locale for group in LOCALES.values() for locale in group), *_MORE_NAMES, *_MORE_NAMES_TOO}
         self._fakers = {locale: Faker(locale, use_weighting=False) for locale in sorted(locales)}
         for faker in self._fakers.values():

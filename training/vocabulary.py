@@ -7,7 +7,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from toolveil.detect.tagger.tokenizer import Tokenizer
 
-SIZE = 90_000
+SIZE = 80_000
 _UNKNOWN = 3
 _OUR_SCRIPTS = re.compile(r"[▁\x21-\u017f\u0400-\u045f\u0600-\u0670\u0900-\u097f\u3000-\u30ff\u4e00-\u9fff]+")
 

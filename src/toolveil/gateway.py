@@ -75,16 +75,16 @@ class Gateway:
         return inspection.release(call)  # 9 release
 
     def run(self, request: Request, session: Session) -> SanitizedCall:
-        outcome = self._sanitize_or_block(request, session)
+        outcome = self.begin(request, session)
         return outcome.result() if isinstance(outcome, Wait) else outcome
 
     async def arun(self, request: Request, session: Session) -> SanitizedCall:
         """As `run`, in a thread that is free again while the call waits for a reviewer."""
-        outcome = await asyncio.to_thread(self._sanitize_or_block, request, session)
+        outcome = await asyncio.to_thread(self.begin, request, session)
         return await outcome.aresult() if isinstance(outcome, Wait) else outcome
 
-    def _sanitize_or_block(self, request: Request, session: Session) -> SanitizedCall | Wait:
-        """Any failure at all ends as `Blocked`, with an audit record and an alert."""
+    def begin(self, request: Request, session: Session) -> SanitizedCall | Wait:
+        """`run`, short of waiting for a reviewer. Any failure ends as `Blocked`, with an audit record and an alert."""
         if not isinstance(request.tool_name, str) or not isinstance(request.trace_id, str):
             raise TypeError("tool_name and trace_id are strings")
         try:

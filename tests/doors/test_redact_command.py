@@ -20,13 +20,14 @@ def rules_only(home, monkeypatch):
 
 
 def test_the_examples_run_through(cli):
-    result = cli("redact", EXAMPLES / "calls.jsonl")
+    result = cli("redact", EXAMPLES / "calls.jsonl", env={"TOOLVEIL_RULES_ONLY": ""})
     assert (result.returncode, result.stderr) == (0, "")
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     assert [list(line) for line in lines] == [["status", "tool_name", "arguments", "findings"]] * 8
     assert lines[1]["arguments"] == {"city": "Paris", "days": 3}
     assert "<CREDIT_CARD_1>" in json.loads(lines[2]["arguments"])["text"]
-    assert '"weight_kg": 1.50}' in result.stdout
+    assert '{"recipient": "<PERSON_NAME_1>", "address": "<ADDRESS_1>", "weight_kg": 1.50}' in result.stdout
+    assert not re.search("Mira|Holt|Okafor|Souza|Tom", result.stdout)
 
 
 def test_bad_lines_are_reported_by_number_and_the_rest_go_on(cli, tmp_path):

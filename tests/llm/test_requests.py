@@ -160,9 +160,9 @@ def test_variables_are_filled_in_one_pass(redact, model):
     assert "SSN:" not in system
 
 
-def test_all_that_varies_comes_after_the_examples(form):
+def test_all_that_varies_comes_after_the_examples():
     """Else a retry makes the server read them again, times out, and spoils the cache for the next first try."""
-    prompt = Prompt(form, None)
+    prompt = Prompt("values", None)
     system, call = prompt.messages("{}", {"EMAIL": "an address"}, [], is_retry=True)
     fixed, _, varying = system["content"].partition("EMAIL: an address")
     assert '"tool_name"' in fixed

@@ -26,7 +26,7 @@ class _Done(NamedTuple, Generic[Result]):
 
 def sanitize(request: call.Request, session: Session) -> SanitizedCall | Wait:
     """`Gateway.run`, up to where it would wait."""
-    return session.gateway._sanitize_or_block(request, session)
+    return session.gateway.begin(request, session)
 
 
 async def run_steps(request: Request, steps: Steps[Result]) -> Result:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -46,9 +46,10 @@ class Tagger:
         self._model = load_model(settings.model or BUILT_IN_FOLDER)
         self._tokenizer = tokenizer = self._model.tokenizer
         self._threshold = settings.threshold or self._model.threshold
-        # Asking for more recall opens the screen wider too.
-        screen_threshold = self._model.screen_threshold * min(self._threshold / self._model.threshold, 1)
-        self._screen_threshold = screen_threshold if settings.screen else -1
+        # Asking for more recall takes fewer short cuts too.
+        haste = min(self._threshold / self._model.threshold, 1) if settings.screen else 0
+        self._screen_threshold = self._model.screen_threshold * haste
+        self._encode = partial(self._model.encode, early_doubt=self._model.early_doubt * haste)
         self._context = lru_cache(maxsize=4096)(lambda *names: tokenizer.context_ids(context_text(*names)))
         self.version = f"tagger:{self._model.version}"
 
@@ -79,7 +80,7 @@ class Tagger:
         joined: list[int] = []
         for passage in passages:
             joined += passage.context + passage.ids + _GAP
-        is_suspect = self._model.screen(joined) > self._screen_threshold
+        is_suspect = self._model.screen(joined) >= self._screen_threshold
         if not is_suspect.any():
             return
         jobs, position = [], 0
@@ -113,10 +114,10 @@ class Tagger:
     def _encode_all(self, inputs: list[tuple[int, ...]]) -> list[np.ndarray]:
         distinct = list(dict.fromkeys(inputs))
         if sum(map(len, distinct)) < _TOKENS_WORTH_THREADS:
-            answers = dict(zip(distinct, map(self._model.encode, distinct), strict=True))
+            answers = dict(zip(distinct, map(self._encode, distinct), strict=True))
         else:
             with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-                answers = dict(zip(distinct, pool.map(self._model.encode, distinct), strict=True))
+                answers = dict(zip(distinct, pool.map(self._encode, distinct), strict=True))
         return [answers[ids] for ids in inputs]
 
 

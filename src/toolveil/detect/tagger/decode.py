@@ -19,7 +19,7 @@ _ALPHANUMERIC = re.compile(r"[A-Za-z0-9]")
 _IP_LITERAL = re.compile(r"[\dA-Fa-f.:/]+")
 _SECRET_SYMBOLS = "!#$%&*+-=?@^_~"
 # Half a value is as bad as all of it, so the word next to a find needs less evidence than the find did.
-_NEIGHBOUR_SHARE = 0.5
+_NEIGHBOUR_SHARE = 0.75
 _JOINERS = {
     c.PERSON_NAME: re.compile(r"[ .'’·・_+-]{0,2}"),
     c.SECRET: re.compile(r"[^\s\"',;\x00]{0,4}| "),

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolveil.detect.tagger.decode import LABELS, Probabilities
-from toolveil.detect.tagger.tokenizer import Tokenizer
+from toolveil.detect.tagger.tokenizer import SEPARATOR, Tokenizer
 from toolveil.errors import ConfigError
 
 BUILT_IN_FOLDER = Path(__file__).with_name("weights")
@@ -39,21 +39,30 @@ class Model:
             with (folder / name).open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() != digest:
                     raise ValueError(f"{name} is not the file that tagger.json describes")
-        self.version = settings["sha256"]["encoder.onnx"][:12]
+        self.version = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
         self.threshold: float = settings["threshold"]
         self.screen_threshold: float = settings["screen_threshold"]
+        self.early_doubt: float = settings["early_doubt"]
         self.tokenizer = Tokenizer((folder / "tokenizer.model").read_bytes())
         self._screen = _session(folder / "screen.onnx")
-        self._encoder = _session(folder / "encoder.onnx")
+        self._early = _session(folder / "early.onnx")
+        self._late = _session(folder / "late.onnx")
 
     def screen(self, ids: Sequence[int]) -> NDArray[np.float32]:
         """For each token, roughly how likely it is to be personal."""
         scores: NDArray[np.float32] = self._screen.run(None, {"ids": np.array([ids], np.int64)})[0]
         return scores.ravel()
 
-    def encode(self, ids: Sequence[int]) -> Probabilities:
-        """For each token, the probability of each label."""
-        probabilities: Probabilities = self._encoder.run(None, {"ids": np.array([ids], np.int64)})[0][0]
+    def encode(self, ids: Sequence[int], early_doubt: float) -> Probabilities:
+        """For each token, the probability of each label.
+
+        The first layers answer alone if, for every token of the text, they are wrong with less than `early_doubt`.
+        """
+        early, hidden = self._early.run(None, {"ids": np.array([ids], np.int64)})
+        probabilities: Probabilities = early[0]
+        harmless = probabilities[ids.index(SEPARATOR) + 1 :, 0]
+        if np.minimum(harmless, 1 - harmless).max() >= early_doubt:
+            probabilities = self._late.run(None, {"hidden": hidden})[0][0]
         return probabilities
 
 

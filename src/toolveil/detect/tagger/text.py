@@ -2,16 +2,23 @@
 
 import re
 
-from toolveil.detect.rules.context import words_in
+from toolveil.detect.rules.context import kind_of_key, words_in
+from toolveil.detect.rules.vocabulary import HARMLESS
 from toolveil.payload import Field, Kind
 
 _PLAIN_KEY = re.compile(r"[a-z_$@#.:/-][!-~]*|[A-Z\d_]+")
+_CODE = re.compile(r"[A-Z#-]{0,8}\d[A-Z\d#:.+/-]{0,60}|[\da-f-]{7,64}")
+_PREFIXED_ID = re.compile(r"[a-z]{1,20}_[A-Za-z\d_-]{1,100}")
 _WHOLE_NUMBER = re.compile(r"\d{3,20}")
 _TWO_LETTERS_OR_DIGITS = re.compile(r"[^\W_].*?[^\W_]|[^\W\x00-\x7f]", re.DOTALL)
 
 
 def can_be_personal(field: Field, text: str) -> bool:
-    """False for what a model need never see: keys such as `order_id`, decimals, small numbers, punctuation."""
+    """False for what a model need never see: a key such as `order_id` and the code under it, decimals, punctuation."""
+    if _CODE.fullmatch(text) and kind_of_key(field.label[-120:]) == HARMLESS:
+        return False
+    if _PREFIXED_ID.fullmatch(text) and field.label.endswith(("id", "Id", "ID", "ids", "Ids")):
+        return False
     if field.kind is Kind.NUMBER:
         return bool(_WHOLE_NUMBER.fullmatch(text))
     if field.kind is Kind.KEY and _PLAIN_KEY.fullmatch(text):
