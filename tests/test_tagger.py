@@ -70,9 +70,15 @@ def test_leaves_look_alikes(gateway, tool, arguments):
     assert gateway.redact(tool, arguments).arguments is arguments
 
 
+@pytest.mark.parametrize("name", ["John Smith", "Robert Brown", "Mary Williams", "James Walker", "Susan Lewis"])
+@pytest.mark.parametrize("text", ["{}'s number is on file", "{} approved", "Meeting with {} on Friday", "{}"])
+def test_a_common_name_is_not_taken_for_a_brand(gateway, name, text):
+    assert gateway.redact("add_note", {"text": text.format(name)}).arguments == {"text": text.format("<PERSON_NAME_1>")}
+
+
 def test_the_key_is_context(gateway):
-    call = gateway.redact("book_trip", {"traveller": "Sydney", "stay": {"destination": "Florence"}})
-    assert call.arguments == {"traveller": "<PERSON_NAME_1>", "stay": {"destination": "Florence"}}
+    call = gateway.redact("book_trip", {"guest": "Florence", "destination": "Florence"})
+    assert call.arguments == {"guest": "<PERSON_NAME_1>", "destination": "Florence"}
 
 
 def test_a_name_as_a_key_blocks_and_is_not_reported(gateway):

@@ -3,6 +3,7 @@
 import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from pathlib import Path
 
 import torch
@@ -120,6 +121,20 @@ def fit_student(
 
     rates = {student: 2.5e-4, bridge: 1e-3, screen: 2e-3}
     _fit(rates, loss_of, lambda done: supply.batches((seed << 40) + (1 << 30) + done), steps, work / "student.pt")
+
+
+def fit_common_names(student: Encoder, stream: Stream, seed: int, steps: int, work: Path) -> None:
+    """Our texts give people rare names and firms common ones, and the model would take John Smith for a brand."""
+
+    def loss_of(ids: Tensor, labels: Tensor) -> Tensor:
+        logits, early, _ = student(ids)
+        return _label_loss(logits, labels) + _label_loss(early, labels)
+
+    def batches(done: int) -> Iterator[Batch]:
+        for shard in count(done):
+            yield from stream.batches((seed << 40) + (1 << 31) + shard, 2000, 768, common_names=True)
+
+    _fit({student: 2.5e-5}, loss_of, batches, steps, work / "common-names.pt")
 
 
 def _taught_loss(logits: Tensor, ids: Tensor, labels: Tensor, advice: Tensor) -> Tensor:

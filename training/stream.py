@@ -80,6 +80,12 @@ class Stream:
                     and example.parts[index + 1].text[0] in " ,"
                 ):
                     self._endings[example.lang, part.category].append(example.parts[index + 1 :])
+        self._short_with_names = [
+            example
+            for pool in ("own sentences", "own text", "own short")
+            for example in self._pools[pool]
+            if example.lang == "en" and len(example.text) < 80 and c.PERSON_NAME in (part.category for part in example.parts)
+        ]
         # Keys that take any text, such as "body", are the ones that recur.
         uses = Counter(example.label for example in self._prose["en"])
         self._hosts = [example for example in self._prose["en"] if uses[example.label] > 2]
@@ -90,9 +96,10 @@ class Stream:
         self._words = sorted(whole_words(tokenizer_model) - self._values.common_names())
         self._synthetic = Synthetic(self._values, self._terms, self._words, rng)
 
-    def batches(self, seed: int, examples: int, tokens_per_batch: int) -> list[Batch]:
+    def batches(self, seed: int, examples: int, tokens_per_batch: int, *, common_names: bool = False) -> list[Batch]:
         self._rng.seed(seed)
-        rows = sorted(filter(None, (self._row(self.draw()) for _ in range(examples))), key=lambda row: len(row[0]))
+        draw = self._draw_for_common_names if common_names else self.draw
+        rows = sorted(filter(None, (self._row(draw()) for _ in range(examples))), key=lambda row: len(row[0]))
         batches, start = [], 0
         for end in range(1, len(rows) + 1):
             if end == len(rows) or (end + 1 - start) * len(rows[end][0]) > tokens_per_batch:
@@ -113,6 +120,18 @@ class Stream:
             more = self._refilled(rng.choice(self._prose[example.lang]), 1)
             example = example._replace(parts=(*example.parts, Part(rng.choice(("\n", " ", "\n\n"))), *more.parts))
         return self._recased(self._placed(self._jumbled(example) if "synthetic" not in source else example))
+
+    def _draw_for_common_names(self) -> Example:
+        """Two in three are short English texts about a John Smith. The rest keep other skills from fading."""
+        rng = self._rng
+        if rng.random() < 0.33:
+            return self.draw()
+        example = self._refilled(rng.choice(self._short_with_names), 1)
+        parts = [
+            Part(self._values.common_name_like(text), category) if category == c.PERSON_NAME else Part(text, category)
+            for text, category in example.parts
+        ]
+        return self._recased(self._placed(example._replace(parts=tuple(parts))))
 
     def _crossed(self, example: Example) -> Example:
         """One sentence up to a slot and another from a slot of the same kind, so that none is learnt by heart."""

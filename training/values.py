@@ -88,6 +88,13 @@ class Values:
     def common_names(self) -> set[str]:
         return {name.lower() for lists in self._lists.values() for names in lists[:2] for name in names}
 
+    def common_name_like(self, value: str) -> str:
+        """One of the commonest names in English, most often in full."""
+        rng = self._rng
+        first, last = (rng.choice(self._lists[kind][1][: rng.choice((20, 80, 400))]) for kind in ("first", "last"))
+        is_full = " " in value or (value.isalpha() and rng.random() < 0.6)
+        return _in_case_of(value, f"{first} {last}" if is_full else rng.choice((first, first, last)))
+
     def faker(self, lang: str) -> Faker:
         return self._fakers[self._rng.choice(LOCALES.get(lang, LOCALES["en"]))]
 

@@ -46,7 +46,8 @@ def decode(
 
     def joins(previous: int, index: int) -> bool:
         gap = text[units[previous][1] : units[index][0]]
-        same_kind = likeliest[previous] == likeliest[index] or not gap
+        is_one_number = gap in ("-", ".") and text[units[previous][0]].isdigit() and text[units[index][0]].isdigit()
+        same_kind = likeliest[previous] == likeliest[index] or not gap or is_one_number
         joiner = _JOINERS.get(LABELS[likeliest[index] + 1], _ANY_JOINER)
         return previous == index - 1 and same_kind and bool(joiner.fullmatch(gap))
 
