@@ -84,7 +84,9 @@ class Stream:
             example
             for pool in ("own sentences", "own text", "own short")
             for example in self._pools[pool]
-            if example.lang == "en" and len(example.text) < 80 and c.PERSON_NAME in (part.category for part in example.parts)
+            if example.lang == "en"
+            and len(example.text) < 80
+            and c.PERSON_NAME in (part.category for part in example.parts)
         ]
         # Keys that take any text, such as "body", are the ones that recur.
         uses = Counter(example.label for example in self._prose["en"])
