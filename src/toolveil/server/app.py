@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -53,5 +53,6 @@ def create_app(service: Service, *, max_body: int = MAX_BYTES) -> FastAPI:
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "toolveil-request"))
     upkeep = asyncio.create_task(keep_up(app.state.service))
-    yield
+    with suppress(asyncio.CancelledError):  # a second Ctrl-C
+        yield
     upkeep.cancel()

@@ -1,39 +1,46 @@
-"""A rate limit, kept in this process."""
+"""Rate limits, which the workers of one service share."""
 
+import hashlib
 import math
-import threading
+import struct
 import time
+from ctypes import Array, c_double
+from typing import TypeAlias
 
-from fastapi import HTTPException
+from starlette.exceptions import HTTPException
+
+# For each name, the moment at which its allowance is whole again. A name has three cells, picked by its hash, and
+# goes by the earliest: so any number of names fit, and two share an allowance only if they share all three.
+Ledger: TypeAlias = Array[c_double]
+CELLS = 1 << 16
 
 
 class RateLimiter:
-    """A token bucket for each name: a minute's allowance at once, refilled evenly. A limit of 0 is none.
+    """A minute's allowance at once for each name, refilled evenly. A limit of 0 is none.
 
-    Buckets are never dropped, so names must come from a bounded set, such as the ids of valid keys.
+    There is no lock, which a killed worker would never give back. Two requests in the same microsecond on different
+    workers can therefore count as one.
     """
 
-    def __init__(self, per_minute: int) -> None:
-        self._per_minute = per_minute
-        self._buckets: dict[str, tuple[float, float]] = {}
-        self._lock = threading.Lock()
+    def __init__(self, purpose: str, per_minute: int, ledger: Ledger) -> None:
+        self._purpose, self._per_minute, self._ledger = purpose, per_minute, ledger
 
     def charge(self, name: str) -> None:
         """Count one request, or raise the 429 for it."""
         if not self._per_minute:
             return
-        per_second = self._per_minute / 60
-        with self._lock:
-            now = time.monotonic()
-            left, then = self._buckets.get(name, (self._per_minute, now))
-            left = min(left + (now - then) * per_second, self._per_minute)
-            if left < 1:
-                wait = str(math.ceil((1 - left) / per_second))
-                raise HTTPException(429, f"Over the limit of {self._per_minute} a minute", {"Retry-After": wait})
-            self._buckets[name] = left - 1, now
+        cells, now = self._cells(name), time.monotonic()
+        owed = max(min(self._ledger[cell] for cell in cells) - now, 0) + 60 / self._per_minute
+        if owed > 60:
+            wait = str(math.ceil(owed - 60))
+            raise HTTPException(429, f"Over the limit of {self._per_minute} a minute", {"Retry-After": wait})
+        for cell in cells:
+            self._ledger[cell] = max(self._ledger[cell], now + owed)
 
     def refund(self, name: str) -> None:
         """Take back a charge that was just made."""
-        with self._lock:
-            left, then = self._buckets[name]
-            self._buckets[name] = left + 1, then
+        for cell in self._cells(name):
+            self._ledger[cell] -= 60 / self._per_minute
+
+    def _cells(self, name: str) -> set[int]:
+        return set(struct.unpack("3H", hashlib.blake2s(f"{self._purpose} {name}".encode(), digest_size=6).digest()))

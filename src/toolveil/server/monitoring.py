@@ -1,11 +1,15 @@
 """Health, metrics and the access log. No label or log field here is text that a caller chose."""
 
 import asyncio
+import os
 import time
+from collections import Counter
 from collections.abc import Iterable
 
 import prometheus_client as prometheus
 from fastapi import APIRouter, Request, Response
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -25,7 +29,8 @@ router = APIRouter()
 
 class Metrics:
     def __init__(self, service: Service) -> None:
-        self.registry = registry = prometheus.CollectorRegistry()
+        self._buffer = service.store.audit.buffer
+        self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
 
         def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
@@ -38,12 +43,19 @@ class Metrics:
         self.seconds = prometheus.Histogram(
             "toolveil_request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, registry=registry
         )
-        waiting = prometheus.Gauge("toolveil_audit_buffered", "Audit batches that wait on disk.", registry=registry)
-        waiting.set_function(lambda: len(service.store.audit.buffer.files()))
+
+    def collect(self) -> Iterable[Metric]:
+        """Workers count in files of a shared folder, so that any of them can give the sums."""
+        is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+        yield from (MultiProcessCollector(None) if is_shared else self._registry).collect()  # type: ignore[no-untyped-call]
+        yield GaugeMetricFamily(
+            "toolveil_audit_buffered", "Audit batches that wait on disk.", len(self._buffer.files())
+        )
 
     def count_findings(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:  # an account's own category names are its own business
-            self._findings.labels(finding.category if finding.category in BUILT_IN else "custom", finding.action).inc()
+        for (category, action), count in Counter((finding.category, finding.action) for finding in findings).items():
+            # An account's own category names are its own business.
+            self._findings.labels(category if category in BUILT_IN else "custom", action).inc(count)
 
     def count_block(self, blocked: Blocked) -> None:
         self._blocks.labels(blocked.cause).inc()
@@ -74,6 +86,9 @@ class Monitor:
             await self._app(scope, receive, send_noting_status)
         except ClientDisconnect:
             status = _CLIENT_LEFT
+        except asyncio.CancelledError:  # only a server that is stopping cancels a request
+            if not status:
+                await reply({"detail": "The service is stopping"}, 503)(scope, receive, send_noting_status)
         except Exception as error:
             blocked = as_blocked(error)
             if blocked is not error:
@@ -114,4 +129,4 @@ async def readyz(request: Request) -> Response:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(request: Request) -> Response:
     """For Prometheus."""
-    return Response(prometheus.generate_latest(metrics_of(request).registry), media_type=prometheus.CONTENT_TYPE_LATEST)
+    return Response(prometheus.generate_latest(metrics_of(request)), media_type=prometheus.CONTENT_TYPE_LATEST)

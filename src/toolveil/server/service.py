@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import time
 from contextlib import ExitStack
+from ctypes import c_double
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -15,7 +16,7 @@ from toolveil.gateway import Gateway
 from toolveil.policy import Policy, load_policy
 from toolveil.server.gateways import DEFAULT, Gateways, read_policies
 from toolveil.server.judge import for_messages
-from toolveil.server.limits import RateLimiter
+from toolveil.server.limits import CELLS, Ledger, RateLimiter
 from toolveil.store import Store
 from toolveil.store.api_keys import NAME, ApiKey, ApiKeys, KeyList
 
@@ -24,9 +25,16 @@ _FAILED_SIGN_INS_A_MINUTE = 10
 
 
 class Service:
-    """Raises `ConfigError` unless every policy can run. Once made it is warm."""
+    """Raises `ConfigError` unless every policy can run. Once made it is warm. Workers share a `ledger`."""
 
-    def __init__(self, policy: Policy | Path | None, policies: Path | None = None, *, rate_limit: int = 0) -> None:
+    def __init__(
+        self,
+        policy: Policy | Path | None,
+        policies: Path | None = None,
+        *,
+        rate_limit: int = 0,
+        ledger: Ledger | None = None,
+    ) -> None:
         policy = load_policy(policy)
         own = read_policies(policies, policy) if policies else {}
         with ExitStack() as opened:
@@ -37,8 +45,9 @@ class Service:
             self.store.vaults.keep_purged()
             self.for_messages = cache(for_messages)
             self.keys = ApiKeys(self.store)
-            self.limiter = RateLimiter(rate_limit)
-            self.sign_in_limiter = RateLimiter(_FAILED_SIGN_INS_A_MINUTE)
+            ledger = ledger or (c_double * CELLS)()
+            self.limiter = RateLimiter("key", rate_limit, ledger)
+            self.sign_in_limiter = RateLimiter("address", _FAILED_SIGN_INS_A_MINUTE, ledger)
             self.retention_days = policy.store.retention_days
             self._trusted: dict[bytes, tuple[ApiKey, float]] = {}
             self.outlasts_outages = bool(policy.store.persistent_buffer)

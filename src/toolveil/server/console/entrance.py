@@ -16,8 +16,6 @@ from toolveil.store.api_keys import Role
 
 # Ties the sign-in form to one browser, so that no other site can sign someone in as a stranger.
 _NEWCOMER = "toolveil_sign_in"
-# Addresses share this many allowances, which bounds the limiter's memory.
-_ALLOWANCES = 65536
 _STATIC = {
     name: ((files(__package__) / "static" / name).read_bytes(), media_type)
     for name, media_type in (
@@ -50,8 +48,8 @@ async def sign_in_form(request: Request) -> Response:
 async def sign_in(request: Request) -> Response:
     service = service_of(request)
     form = await visits.own_form(request, request.cookies.get(_NEWCOMER, ""))
-    allowance = str(hash(request.client and request.client.host) % _ALLOWANCES)
-    service.sign_in_limiter.charge(allowance)
+    address = request.client.host if request.client else ""
+    service.sign_in_limiter.charge(address)
     key = await asyncio.to_thread(service.keys.authenticate, form.get("key", "").strip())
     if key is None:
         return _form(request, 401, "that key is not valid, or was revoked")
@@ -59,7 +57,7 @@ async def sign_in(request: Request) -> Response:
         require(key, *visits.ROLES)
     except Forbidden as refusal:
         return _form(request, 403, str(refusal))
-    service.sign_in_limiter.refund(allowance)
+    service.sign_in_limiter.refund(address)
     request.state.key_id = key.id
     response = go_to("")
     set_cookie(request, response, SESSION, visits.new_session(service.store, key), visits.SESSION_SECONDS)
