@@ -3,7 +3,8 @@
 import re
 
 from toolveil.errors import Forbidden, NotFound
-from toolveil.store.api_keys import ApiKey, Role
+from toolveil.roles import Role
+from toolveil.store.api_keys import ApiKey
 
 _ID = re.compile(r"[0-9a-f]{1,64}")
 

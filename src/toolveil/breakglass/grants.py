@@ -15,8 +15,9 @@ from toolveil.alerts import Alert
 from toolveil.breakglass.erasure import Erased, erase
 from toolveil.breakglass.originals import Opened, Scope, open_originals, survey
 from toolveil.errors import Conflict, Forbidden, NotFound, Refused
+from toolveil.roles import Role
 from toolveil.store import Store
-from toolveil.store.api_keys import ApiKey, Role
+from toolveil.store.api_keys import ApiKey
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
 from toolveil.store.scrub import scrub

@@ -1,19 +1,32 @@
-"""The `toolveil` command."""
+"""The `toolveil` command.
 
+Every run imports every command, so each imports the gateway, the store and rich only when it runs.
+"""
+
+import gc
 import logging
+import os
+import signal
 import sys
+from contextlib import suppress
+from typing import NoReturn
 
 import typer
 
 from toolveil.cli import audit, breakglass, doctor, evaluate, keys, mcp, policy, redact, review, serve, trail
 from toolveil.errors import ToolveilError
 
-# Typer's own tracebacks can print local variables, which hold payloads.
+_BAD_USAGE = 2
+_BY_SIGNAL = 128  # a shell adds the signal's number to this
+_CLOSED_PIPE = _BY_SIGNAL + 13
+
 app = typer.Typer(
     help="Strips personal data from an AI agent's tool calls.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,
+    pretty_exceptions_enable=False,  # they can print local variables, which hold payloads
+    rich_markup_mode=None,  # boxes would double the time that help takes
+    context_settings={"max_content_width": 120},
 )
 app.command()(redact.redact)
 for commands in (evaluate, doctor, serve, mcp):
@@ -26,11 +39,55 @@ audit.app.add_typer(trail.app)
 audit.app.add_typer(breakglass.app)
 
 
-def main() -> None:
+def main() -> NoReturn:
     # Commands report blocks themselves, so only faults are logged.
     logging.basicConfig(level=logging.ERROR, format="%(message)s")
+    # Imports make many objects and no garbage. By default the collector would go through them again and again.
+    gc.set_threshold(100_000)
+    signals: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        signals.append(number)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as in a background job
+            signal.signal(number, stop)
     try:
-        app()
+        code = _run()
+    except BaseException:
+        if not signals:  # a library that is stopped while it loads can raise anything
+            raise
+    gc.freeze()  # spares the last collection, of a process that is about to end
+    sys.exit(_BY_SIGNAL + signals[0] if signals else code)
+
+
+def _run() -> str | int | None:
+    """Runs the command, and gives its exit code."""
+    try:
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
+    except SystemExit as end:
+        # Typer and rich answer a closed pipe with 1, which here means a blocked call or a failed gate.
+        if not isinstance(end.__context__, BrokenPipeError):
+            return end.code
+    except BrokenPipeError:
+        pass
     except (ToolveilError, OSError) as error:
-        print(f"toolveil: {error}", file=sys.stderr)
-        sys.exit(2)
+        with suppress(OSError):
+            print(f"toolveil: {error}", file=sys.stderr)
+        _drop_unwritten_output()
+        return _BAD_USAGE
+    _drop_unwritten_output()
+    return _CLOSED_PIPE
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try to write it once more at exit, and complain."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

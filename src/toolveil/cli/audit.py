@@ -2,20 +2,22 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import TypeAdapter
 
 from toolveil.cli.common import PolicyOption
+from toolveil.cli.people import open_store
 from toolveil.errors import ConfigError
-from toolveil.policy import load_policy
-from toolveil.store import Store
-from toolveil.store.chain import Head
-from toolveil.store.files import write_private
-from toolveil.trail import verify_and_remember
 
-app = typer.Typer(help="The audit trail.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from toolveil.store.chain import Head
+
+app = typer.Typer(
+    help="The audit trail.",
+    epilog="Break-glass (request, requests, approve, deny, read and erase) needs TOOLVEIL_KEY.",
+    no_args_is_help=True,
+)
 
 
 @app.command()
@@ -25,8 +27,11 @@ def verify(
     policy: PolicyOption = None,
 ) -> None:
     """Find edited, removed and reordered records. Exits with 1 if there are any."""
+    from toolveil.saving import save
+    from toolveil.trail import verify_and_remember
+
     earlier = _read_heads(heads) if heads else []
-    with Store(load_policy(policy), must_exist=True) as store:
+    with open_store(policy) as store:
         result = verify_and_remember(store, earlier)
     for problem in result.problems:
         print(problem.encode("unicode_escape").decode())
@@ -35,7 +40,7 @@ def verify(
     if result.problems:
         raise typer.Exit(1)
     if export_heads:
-        write_private(export_heads, json.dumps([head._asdict() for head in result.heads.values()], indent=1).encode())
+        save(export_heads, json.dumps([head._asdict() for head in result.heads.values()], indent=1))
 
 
 @app.command()
@@ -44,6 +49,10 @@ def move_key(
     policy: PolicyOption = None,
 ) -> None:
     """Move the private audit key off this host. The gateway goes on writing, and cannot read its own trail."""
+    from toolveil.policy import load_policy
+    from toolveil.store import Store
+    from toolveil.store.files import write_private
+
     with Store(load_policy(policy)) as store:
         keys = store.keys
     if folder.resolve().is_relative_to(keys.folder.resolve()):
@@ -60,8 +69,14 @@ def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _read_heads(file: Path) -> list[Head]:
+def _read_heads(file: Path) -> list["Head"]:
+    from pydantic import TypeAdapter
+
+    from toolveil.store.chain import Head
+
     try:
         return TypeAdapter(list[Head]).validate_python(json.loads(file.read_bytes()))
+    except OSError as error:
+        raise ConfigError(f"cannot read {file}: {error.strerror}") from None
     except ValueError:
         raise ConfigError(f"{file} is not a file that --export-heads wrote") from None

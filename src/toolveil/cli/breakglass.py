@@ -2,17 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from toolveil import categories
-from toolveil.breakglass.erasure import Erased
-from toolveil.breakglass.grants import BreakGlass, Grant
-from toolveil.breakglass.originals import Opened, Scope
-from toolveil.breakglass.upkeep import apply_retention, rotate_audit_key
 from toolveil.cli.common import PolicyOption
 from toolveil.cli.people import (
     NoteOption,
@@ -25,19 +22,18 @@ from toolveil.cli.people import (
     print_table,
     signed_in,
 )
-from toolveil.policy import load_policy
-from toolveil.store.keys import load_private_keys
-from toolveil.store.tables import show_time
-from toolveil.trail.export import csv_lines, json_array
+
+if TYPE_CHECKING:
+    from toolveil.breakglass.erasure import Erased
+    from toolveil.breakglass.grants import BreakGlass, Grant
 
 app = typer.Typer()
 
-_PANEL = "Break-glass (needs TOOLVEIL_KEY)"
 IdArgument = Annotated[str, typer.Argument(help="The request's id.")]
 Values = Annotated[list[str] | None, typer.Option(help="The person's. Repeat for several.")]
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def request(
     reason: Annotated[str, typer.Option(help="Why. The approver reads it; it is kept encrypted.")],
     call: Annotated[str, typer.Option(metavar="ID", help="One call.")] = "",
@@ -52,41 +48,47 @@ def request(
     policy: PolicyOption = None,
 ) -> None:
     """Ask to read or erase the originals of a call, a time range or a person. Prints the request's id."""
+    from toolveil.breakglass.originals import Scope
+
     given = {categories.EMAIL: email, categories.PHONE: phone, categories.PERSON_NAME: name}
     person = {value: category for category, values in given.items() for value in values or ()}
-    with signed_in(policy) as (store, key):
+    with _break_glass(policy) as glass:
         scope = Scope(call, since, until, person, whole_calls)
-        print(BreakGlass(store, key).request(scope, reason, "erase" if erase else "read", hours).id)
+        print(glass.request(scope, reason, "erase" if erase else "read", hours).id)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def requests(policy: PolicyOption = None) -> None:
     """Show the requests that wait and the grants that hold."""
-    with signed_in(policy) as (store, key):
+    from toolveil.store.tables import show_time
+
+    with _break_glass(policy) as glass:
         rows = [
             (g.id, g.action, g.requester, g.approver or "(waits)", show_time(g.expires_at), _scope(g), g.reason)
-            for g in BreakGlass(store, key).all()
+            for g in glass.all()
         ]
     print_table(("id", "to", "asked by", "approved by", "expires", "scope", "reason"), rows, "no request is open")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def approve(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
     """Approve someone else's request."""
-    with signed_in(policy) as (store, key):
-        grant = BreakGlass(store, key).approve(id, note)
+    from toolveil.store.tables import show_time
+
+    with _break_glass(policy) as glass:
+        grant = glass.approve(id, note)
     print(one_line(f"{grant.requester} may {grant.action} until {show_time(grant.expires_at)}: {_scope(grant)}"))
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def deny(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
     """Refuse a request, end a grant early, or withdraw your own."""
-    with signed_in(policy) as (store, key):
-        BreakGlass(store, key).deny(id, note)
+    with _break_glass(policy) as glass:
+        glass.deny(id, note)
     print(f"closed {id}")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def read(
     id: IdArgument,
     private_key: Annotated[list[Path], typer.Option(help="A private audit key, or a folder of them. Repeatable.")],
@@ -95,6 +97,10 @@ def read(
     policy: PolicyOption = None,
 ) -> None:
     """Write the originals that your grant covers. Exits with 1 if some could not be opened."""
+    from toolveil.breakglass.originals import Opened
+    from toolveil.store.keys import load_private_keys
+    from toolveil.trail.export import csv_lines, json_array
+
     private_keys, problems = load_private_keys(private_key), Counter[str]()
 
     def rows(originals: Iterator[Opened]) -> Iterator[dict[str, Any]]:
@@ -102,24 +108,27 @@ def read(
             problems.update(filter(None, [original.problem]))
             yield original._asdict()
 
-    with signed_in(policy) as (store, key), exporting(output) as write:
-        opened = rows(BreakGlass(store, key).read(id, private_keys))
+    with _break_glass(policy) as glass, exporting(output) as write:
+        opened = rows(glass.read(id, private_keys))
         write(csv_lines(Opened._fields, opened) if format == "csv" else json_array(opened))
     for problem, count in problems.items():
         typer.echo(one_line(f"toolveil: {count} not opened: {problem}"), err=True)
     raise typer.Exit(1 if problems else 0)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def erase(id: IdArgument, policy: PolicyOption = None) -> None:
     """Carry out your approved request to erase. This cannot be undone."""
-    with signed_in(policy) as (store, key):
-        _report(BreakGlass(store, key).erase(id))
+    with _break_glass(policy) as glass:
+        _report(glass.erase(id))
 
 
 @app.command()
 def retention(policy: PolicyOption = None) -> None:
     """Erase originals older than the policy's store.retention_days, and delete expired held calls and grants."""
+    from toolveil.breakglass.upkeep import apply_retention
+    from toolveil.policy import load_policy
+
     days = load_policy(policy).store.retention_days
     with open_store(policy) as store:
         _report(apply_retention(store, days))
@@ -133,13 +142,25 @@ def rotate_key(
     policy: PolicyOption = None,
 ) -> None:
     """Seal originals to a new key from now on. Older ones still open with the old private key."""
+    from toolveil.breakglass.upkeep import rotate_audit_key
+
     with open_store(policy) as store:
         path = rotate_audit_key(store, folder)
     print(f"the new private key is {path}; keep the old ones beside it")
     print(f"give every gateway {store.keys.folder / 'audit-public.pem'} and restart it: until then it uses the old key")
 
 
-def _scope(grant: Grant) -> str:
+@contextmanager
+def _break_glass(policy: Path | None) -> Iterator["BreakGlass"]:
+    from toolveil.breakglass.grants import BreakGlass
+
+    with signed_in(policy) as (store, key):
+        yield BreakGlass(store, key)
+
+
+def _scope(grant: "Grant") -> str:
+    from toolveil.store.tables import show_time
+
     scope = grant.scope
     parts = [f"{category} {value}" for value, category in scope.person.items()]
     parts += ["with all else in those calls"] if scope.whole_calls and scope.person else []
@@ -148,5 +169,5 @@ def _scope(grant: Grant) -> str:
     return ", ".join([*parts, f"for {grant.hours:g} h"])
 
 
-def _report(erased: Erased) -> None:
+def _report(erased: "Erased") -> None:
     print("erased: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in asdict(erased).items()))

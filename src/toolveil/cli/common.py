@@ -4,15 +4,17 @@ import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from toolveil.errors import ConfigError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
 
 PolicyOption = Annotated[
     Path | None, typer.Option("--policy", help="A TOML policy. Default: $TOOLVEIL_POLICY, else the built-in one.")
@@ -22,9 +24,19 @@ _LONG_INPUT = 50_000
 _CONTROL_CHARACTERS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if code != ord("\n")}
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
     """Reads no markup in what it prints, since much of that is users' text."""
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def progress_bar() -> "Progress":
+    """On standard error, if that is a terminal."""
+    from rich.progress import Progress
+
+    errors = console(stderr=True)
+    return Progress(console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False)
 
 
 def printable(text: str) -> str:
@@ -39,10 +51,9 @@ def open_lines(file: Path | None, *, show_progress: bool) -> Iterator[io.TextIOW
         binary = sys.stdin.buffer if file is None or str(file) == "-" else file.open("rb")
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
-    errors = console(stderr=True)
-    # A pipe has no size.
-    size = os.fstat(binary.fileno()).st_size if show_progress and errors.is_terminal else 0
-    is_hidden = size < _LONG_INPUT
-    with binary, Progress(console=errors, transient=True, disable=is_hidden, redirect_stdout=False) as progress:
-        source = binary if is_hidden else progress.wrap_file(binary, size, description="Reading calls")
+    with ExitStack() as stack:
+        source = stack.enter_context(binary)
+        size = os.fstat(binary.fileno()).st_size if show_progress and sys.stderr.isatty() else 0  # a pipe has none
+        if size >= _LONG_INPUT:
+            source = stack.enter_context(progress_bar()).wrap_file(binary, size, description="Reading calls")
         yield io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape")

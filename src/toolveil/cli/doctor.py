@@ -4,7 +4,6 @@ import logging
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from toolveil.cli.common import PolicyOption, console, printable
 
@@ -21,6 +20,8 @@ def doctor(
     ] = False,
 ) -> None:
     """Check the policy, detectors, store, audit key, alerts and LLM. Exits with 1 if a check fails."""
+    from rich.text import Text
+
     from toolveil.doctor import examine
 
     logging.getLogger("toolveil").setLevel(logging.CRITICAL)  # a probe's block is reported as a check

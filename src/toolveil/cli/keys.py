@@ -4,13 +4,10 @@ import sys
 from typing import Annotated
 
 import typer
-from rich.table import Table
 
 from toolveil.cli.common import PolicyOption, console
-from toolveil.policy import load_policy
-from toolveil.store import Store
-from toolveil.store.api_keys import DEFAULT_ROLES, ApiKeys, Role
-from toolveil.store.tables import show_time
+from toolveil.cli.people import open_store
+from toolveil.roles import Role
 
 app = typer.Typer(help="Access keys for the service, the console and break-glass.", no_args_is_help=True)
 
@@ -18,11 +15,17 @@ app = typer.Typer(help="Access keys for the service, the console and break-glass
 @app.command()
 def create(
     account: Annotated[str, typer.Option(help="The account that the key belongs to.")],
-    role: Annotated[list[Role] | None, typer.Option(help="Repeat for several. Default: redact and restore.")] = None,
+    role: Annotated[
+        list[Role] | None, typer.Option(case_sensitive=False, help="Repeat for several. Default: redact and restore.")
+    ] = None,
     holder: Annotated[str, typer.Option(help="The person who holds it, for the review and audit roles.")] = "",
     policy: PolicyOption = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
+    from toolveil.policy import load_policy
+    from toolveil.store import Store
+    from toolveil.store.api_keys import DEFAULT_ROLES, ApiKeys
+
     with Store(load_policy(policy)) as store:
         secret, key = ApiKeys(store).create(account, role or DEFAULT_ROLES, holder)
     print(secret)
@@ -32,9 +35,14 @@ def create(
 @app.command("list")
 def list_keys(policy: PolicyOption = None) -> None:
     """Show every key's id, account, holder and roles."""
+    from rich.table import Table
+
+    from toolveil.store.api_keys import ApiKeys
+    from toolveil.store.tables import show_time
+
     table = Table("id", "account", "holder", "roles", "created", "revoked", box=None)
     table.columns[0].no_wrap = True
-    with Store(load_policy(policy), must_exist=True) as store:
+    with open_store(policy) as store:
         for key in ApiKeys(store).all():
             times = (show_time(at)[:10] if at else "" for at in (key.created_at, key.revoked_at))
             table.add_row(key.id, key.account, key.holder, " ".join(sorted(key.roles)), *times)
@@ -44,6 +52,8 @@ def list_keys(policy: PolicyOption = None) -> None:
 @app.command()
 def revoke(key_id: Annotated[str, typer.Argument(metavar="ID")], policy: PolicyOption = None) -> None:
     """End a key, on every replica."""
-    with Store(load_policy(policy), must_exist=True) as store:
+    from toolveil.store.api_keys import ApiKeys
+
+    with open_store(policy) as store:
         ApiKeys(store).revoke(key_id)
     print(f"revoked {key_id}")

@@ -1,6 +1,5 @@
-"""`toolveil mcp`"""
+"""`toolveil mcp`."""
 
-import asyncio
 import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,6 @@ import typer
 
 from toolveil.cli.common import PolicyOption, printable
 from toolveil.errors import ConfigError
-from toolveil.gateway import Gateway
 
 if TYPE_CHECKING:
     from toolveil.integrations.mcp.link import Upstream
@@ -31,6 +29,9 @@ def mcp(
     policy: PolicyOption = None,
 ) -> None:
     """Stand in front of an MCP server, and redact what the client sends to it."""
+    import asyncio
+
+    from toolveil.gateway import Gateway
     from toolveil.integrations.mcp.stdio import claim_output, serve
 
     upstream = _upstream(command, url, header)
@@ -52,7 +53,7 @@ def _upstream(command: list[str] | None, url: str | None, headers: list[str] | N
     if command or url is None:
         raise ConfigError("name one server: toolveil mcp -- COMMAND..., or toolveil mcp --url URL")
     if not find_spec("mcp"):
-        raise ConfigError("--url needs an extra: pip install 'toolveil[mcp]'")
+        raise ConfigError("--url needs toolveil's mcp extra")
     from toolveil.integrations.mcp.http import HttpUpstream
 
     return HttpUpstream(url, headers or ())

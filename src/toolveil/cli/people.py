@@ -3,25 +3,31 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Table
 
-from toolveil.access import require
 from toolveil.cli.common import console, printable
-from toolveil.errors import Forbidden
-from toolveil.policy import load_policy
-from toolveil.store import Store
-from toolveil.store.api_keys import ApiKey, ApiKeys, Role
-from toolveil.trail import parse_time
+from toolveil.errors import ConfigError, Forbidden
+from toolveil.roles import Role
+
+if TYPE_CHECKING:
+    from toolveil.store import Store
+    from toolveil.store.api_keys import ApiKey
+
+
+def _time(text: str) -> int:
+    from toolveil.trail import parse_time
+
+    return parse_time(text)
+
 
 _TIME = "ISO 8601, in UTC unless it says otherwise, or 90m, 12h, 7d ago."
-SinceOption = Annotated[int | None, typer.Option(parser=parse_time, metavar="TIME", help=_TIME)]
-UntilOption = Annotated[int | None, typer.Option(parser=parse_time, metavar="TIME", help="Up to, not including.")]
+SinceOption = Annotated[int | None, typer.Option(parser=_time, metavar="TIME", help=_TIME)]
+UntilOption = Annotated[int | None, typer.Option(parser=_time, metavar="TIME", help="Up to, not including.")]
 AccountOption = Annotated[str | None, typer.Option(help="Default: your key's, or without a key every account.")]
 NoteOption = Annotated[str, typer.Option(help="Kept encrypted, for auditors.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
@@ -33,18 +39,23 @@ _REORDERING = {
 }
 
 
-def open_store(policy: Path | None) -> Store:
+def open_store(policy: Path | None) -> "Store":
+    from toolveil.policy import load_policy
+    from toolveil.store import Store
+
     return Store(load_policy(policy), must_exist=True)
 
 
 @contextmanager
-def signed_in(policy: Path | None) -> Iterator[tuple[Store, ApiKey]]:
+def signed_in(policy: Path | None) -> Iterator[tuple["Store", "ApiKey"]]:
     with open_store(policy) as store:
         yield store, _key(store)
 
 
-def visible_account(store: Store, asked: str | None, *roles: Role) -> str | None:
+def visible_account(store: "Store", asked: str | None, *roles: Role) -> str | None:
     """The operator, who has the database anyway, needs no key for metadata. With a key, its limits apply."""
+    from toolveil.access import require
+
     if not os.environ.get("TOOLVEIL_KEY"):
         return asked
     key = _key(store)
@@ -54,7 +65,9 @@ def visible_account(store: Store, asked: str | None, *roles: Role) -> str | None
     return key.account
 
 
-def _key(store: Store) -> ApiKey:
+def _key(store: "Store") -> "ApiKey":
+    from toolveil.store.api_keys import ApiKeys
+
     if not (secret := os.environ.get("TOOLVEIL_KEY", "").strip()):
         raise Forbidden("set TOOLVEIL_KEY to your access key; `toolveil keys create --holder --role` makes one")
     if not (key := ApiKeys(store).authenticate(secret)):
@@ -68,6 +81,8 @@ def one_line(text: object) -> str:
 
 def print_table(columns: Iterable[str], rows: Iterable[Iterable[object]], if_empty: str) -> None:
     """No cell is cut or folded, so that ids can be copied."""
+    from rich.table import Table
+
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(one_line, row))
@@ -82,12 +97,14 @@ def exporting(output: Path | None) -> Iterator[Callable[[Iterable[str]], None]]:
     if output is None:
         yield write_out
         return
-    with open(output, "x", encoding="utf-8", newline="", opener=partial(os.open, mode=0o600)) as file:
-        try:
-            yield file.writelines
-        except BaseException:
-            output.unlink()
-            raise
+    try:
+        with ExitStack() as on_failure:
+            with open(output, "x", encoding="utf-8", newline="", opener=partial(os.open, mode=0o600)) as file:
+                on_failure.callback(output.unlink)
+                yield file.writelines
+            on_failure.pop_all()
+    except OSError as error:
+        raise ConfigError(f"cannot write {output}: {error.strerror}") from None
 
 
 def write_out(pieces: Iterable[str]) -> None:

@@ -4,19 +4,17 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Column, Table
 
-from toolveil.callfile import read_records
 from toolveil.cli.common import PolicyOption, console, open_lines, printable
 from toolveil.errors import ConfigError
-from toolveil.integrations.calls import read_call
-from toolveil.policy import load_policy
-from toolveil.store.files import write_private
-from toolveil.suggest.draft import draft_policy
-from toolveil.suggest.survey import Survey, ToolTraffic, survey_of
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from toolveil.suggest.survey import Survey, ToolTraffic
 
 app = typer.Typer(help="Policies.", no_args_is_help=True)
 
@@ -28,23 +26,33 @@ def suggest(
     output: Annotated[Path | None, typer.Option(help="A new file for the draft. Default: standard output.")] = None,
 ) -> None:
     """Show what would be redacted or blocked, and draft a policy. Exits with 1 if a line could not be read."""
+    from toolveil.policy import load_policy
+    from toolveil.saving import check_can_save, save
+    from toolveil.suggest.draft import draft_policy
+    from toolveil.suggest.survey import survey_of
+
     if output and output.exists():
         raise ConfigError(f"{output} exists already; name a new file")
+    if output:
+        check_can_save(output)
     source = policy or os.environ.get("TOOLVEIL_POLICY")
     with survey_of(load_policy(source)) as survey:
         all_read = _read(file, survey)
     if not survey.tools:
         raise ConfigError(f"there are no calls in {file}")
     console(stderr=not output).print(_table(survey.tools), soft_wrap=False)
-    draft = draft_policy(survey.tools, Path(source).read_text(encoding="utf-8-sig") if source else "").encode()
+    draft = draft_policy(survey.tools, Path(source).read_text(encoding="utf-8-sig") if source else "")
     if output:
-        write_private(output, draft)
+        save(output, draft)
     else:
-        sys.stdout.buffer.write(draft)
+        sys.stdout.buffer.write(draft.encode())
     raise typer.Exit(0 if all_read else 1)
 
 
-def _read(file: Path, survey: Survey) -> bool:
+def _read(file: Path, survey: "Survey") -> bool:
+    from toolveil.callfile import read_records
+    from toolveil.integrations.calls import read_call
+
     all_read = True
     with open_lines(file, show_progress=True) as lines:
         for record in read_records(lines):
@@ -60,7 +68,9 @@ def _read(file: Path, survey: Survey) -> bool:
     return all_read
 
 
-def _table(tools: Mapping[str, ToolTraffic]) -> Table:
+def _table(tools: Mapping[str, "ToolTraffic"]) -> "Table":
+    from rich.table import Column, Table
+
     names = (Column(name, overflow="fold") for name in ("Tool and path", "Category"))
     counts = (Column(name, justify="right") for name in ("Redacted", "Passed", "Blocked"))
     table = Table(*names, *counts, "Needed", box=None, pad_edge=False)

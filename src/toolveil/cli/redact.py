@@ -2,19 +2,20 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.text import Text
 
-from toolveil.callfile import Record, read_records
 from toolveil.cli.common import PolicyOption, console, open_lines, printable
 from toolveil.errors import Blocked
-from toolveil.gateway import Gateway
 from toolveil.integrations.calls import read_call
 from toolveil.outcomes import outcome_json
-from toolveil.payload import jsontext
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from toolveil.callfile import Record
+    from toolveil.gateway import Gateway
 
 _COLOURS = {"allowed": "green", "observed": "cyan", "held": "yellow", "blocked": "red"}
 
@@ -27,6 +28,10 @@ def redact(
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines to a terminal too.")] = False,
 ) -> None:
     """Redact tool calls. Writes one line a call, and exits with 1 if any was blocked or held."""
+    from toolveil.callfile import read_records
+    from toolveil.gateway import Gateway
+    from toolveil.payload import jsontext
+
     terminal = console() if sys.stdout.isatty() and not as_json else None
     statuses: set[str] = set()
     with open_lines(file, show_progress=not sys.stdout.isatty()) as lines, Gateway(policy) as gateway:
@@ -43,7 +48,7 @@ def redact(
     raise typer.Exit(0 if statuses <= {"allowed", "observed"} else 1)
 
 
-def _outcome(gateway: Gateway, record: Record) -> dict[str, Any]:
+def _outcome(gateway: "Gateway", record: "Record") -> dict[str, Any]:
     problem = record.problem
     if problem is None:
         try:
@@ -55,7 +60,11 @@ def _outcome(gateway: Gateway, record: Record) -> dict[str, Any]:
     return outcome_json(gateway.refuse(f"line {record.line}: {problem}"))  # its alert goes to standard error
 
 
-def _show(terminal: Console, outcome: dict[str, Any]) -> None:
+def _show(terminal: "Console", outcome: dict[str, Any]) -> None:
+    from rich.text import Text
+
+    from toolveil.payload import jsontext
+
     status = outcome["status"]
     if "arguments" in outcome:
         detail = Text(printable(jsontext.dumps(outcome["arguments"])))

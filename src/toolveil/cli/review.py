@@ -1,10 +1,12 @@
 """`toolveil review`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.text import Text
 
 from toolveil import categories
 from toolveil.cli.common import PolicyOption, console
@@ -21,11 +23,10 @@ from toolveil.cli.people import (
     visible_account,
     write_out,
 )
-from toolveil.review.desk import Desk, Shown
-from toolveil.review.queue import Queue
-from toolveil.store.api_keys import Role
-from toolveil.store.tables import show_time
-from toolveil.trail.export import json_lines
+from toolveil.roles import Role
+
+if TYPE_CHECKING:
+    from toolveil.review.desk import Desk, Shown
 
 app = typer.Typer(help="Calls that wait for a person. All but `list` need TOOLVEIL_KEY.", no_args_is_help=True)
 
@@ -36,6 +37,10 @@ _STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yello
 @app.command("list")
 def list_calls(account: AccountOption = None, as_json: JsonOption = False, policy: PolicyOption = None) -> None:
     """Show the held calls, and the blocked ones that are kept for inspection."""
+    from toolveil.review.queue import Queue
+    from toolveil.store.tables import show_time
+    from toolveil.trail.export import json_lines
+
     with open_store(policy) as store:
         items = Queue(store).items(visible_account(store, account, Role.REVIEWER, Role.AUDITOR))
     if as_json:
@@ -48,8 +53,8 @@ def list_calls(account: AccountOption = None, as_json: JsonOption = False, polic
 @app.command()
 def show(id: IdArgument, policy: PolicyOption = None) -> None:
     """Show a call as the tool would get it."""
-    with signed_in(policy) as (store, key):
-        _print(Desk(store, key).show(id))
+    with _desk(policy) as desk:
+        _print(desk.show(id))
 
 
 @app.command()
@@ -61,8 +66,7 @@ def redact(
     policy: PolicyOption = None,
 ) -> None:
     """Replace more text in a call, and show the result."""
-    with signed_in(policy) as (store, key):
-        desk = Desk(store, key)
+    with _desk(policy) as desk:
         desk.redact(id, text, category.upper(), field)
         _print(desk.show(id))
 
@@ -70,27 +74,41 @@ def redact(
 @app.command()
 def approve(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
     """Let the caller have the sanitized call."""
-    with signed_in(policy) as (store, key):
-        Desk(store, key).approve(id, note)
+    with _desk(policy) as desk:
+        desk.approve(id, note)
     print(f"approved {id}")
 
 
 @app.command()
 def reject(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
     """Block a held call, or dismiss a blocked one."""
-    with signed_in(policy) as (store, key):
-        Desk(store, key).reject(id, note)
+    with _desk(policy) as desk:
+        desk.reject(id, note)
     print(f"rejected {id}")
 
 
 @app.command()
 def export(output: OutputOption = None, policy: PolicyOption = None) -> None:
     """Write reviewers' corrections as golden cases, with invented values, for `toolveil eval`."""
-    with signed_in(policy) as (store, key), exporting(output) as write:
-        write(json_lines(Desk(store, key).corrections()))
+    from toolveil.trail.export import json_lines
+
+    with _desk(policy) as desk, exporting(output) as write:
+        write(json_lines(desk.corrections()))
 
 
-def _print(shown: Shown) -> None:
+@contextmanager
+def _desk(policy: Path | None) -> Iterator["Desk"]:
+    from toolveil.review.desk import Desk
+
+    with signed_in(policy) as (store, key):
+        yield Desk(store, key)
+
+
+def _print(shown: "Shown") -> None:
+    from rich.text import Text
+
+    from toolveil.store.tables import show_time
+
     terminal, item = console(), shown.item
     terminal.print(Text(one_line(f"{item.tool}: {item.state} until {show_time(item.expires_at)}"), "bold"))
     terminal.print(one_line(item.reason))

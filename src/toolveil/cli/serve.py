@@ -1,8 +1,6 @@
 """`toolveil serve`."""
 
-import logging
-import signal
-import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -14,13 +12,12 @@ from toolveil.payload import MAX_BYTES
 
 app = typer.Typer()
 
-_SECONDS_TO_FINISH = 25
-
 
 @app.command()
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes that answer requests; at most one a core.")] = 1,
     policy: PolicyOption = None,
     policies: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Accounts' own policies, as DIR/ACCOUNT/SLUG.toml.")
@@ -30,31 +27,20 @@ def serve(
     access_log: Annotated[bool, typer.Option(help="Log each request's route, status, time and key id.")] = True,
 ) -> None:
     """Run the HTTP service and the web console."""
-    try:
-        import uvicorn
+    for module in ("fastapi", "prometheus_client", "python_multipart", "uvicorn"):
+        if not find_spec(module):
+            raise ConfigError(f"the service needs toolveil's server extra ({module} is missing)")
+    from toolveil.server import launch
 
-        from toolveil.server.app import create_app
-        from toolveil.server.service import Service
-    except ModuleNotFoundError as error:
-        raise ConfigError(f"the service needs toolveil's server extra ({error.name} is missing)") from None
-
-    logging.getLogger("toolveil").setLevel(logging.INFO if access_log else logging.WARNING)
-    logging.getLogger("uvicorn.error").setLevel(logging.INFO)
-    # Uvicorn finishes the open requests and then repeats the signal, which must still let the store close.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: sys.exit(0))
-    with Service(policy, policies, rate_limit=rate_limit) as service:
-        if not service.keys.all():
-            print("There are no keys yet; make one with: toolveil keys create --account NAME", file=sys.stderr)
-        uvicorn.run(
-            create_app(service, max_body=max_body),
+    launch.serve(
+        launch.Options(
             host=host,
             port=port,
-            workers=1,
-            ws="none",
-            log_config=None,
-            access_log=False,  # its lines hold the path and the query as sent
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+            workers=workers,
+            policy=policy,
+            policies=policies,
+            rate_limit=rate_limit,
+            max_body=max_body,
+            access_log=access_log,
         )
+    )

@@ -1,12 +1,14 @@
 """`toolveil audit`: reading the trail's metadata."""
 
 from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import asdict
-from typing import Annotated, Literal
+from functools import wraps
+from inspect import Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from toolveil import trail
 from toolveil.cli.common import PolicyOption
 from toolveil.cli.people import (
     AccountOption,
@@ -21,31 +23,56 @@ from toolveil.cli.people import (
     visible_account,
     write_out,
 )
-from toolveil.store.api_keys import Role
-from toolveil.store.tables import show_time
-from toolveil.trail import Filter, Record, Trail
-from toolveil.trail.export import json_lines, records_as_csv, records_as_json_lines
+from toolveil.roles import Role
+
+if TYPE_CHECKING:
+    from toolveil.trail import Filter, Record
 
 app = typer.Typer()
 
-Tool = Annotated[str, typer.Option(help="Only this tool.")]
-Outcome = Annotated[str, typer.Option(help="Such as allowed, blocked, held, released or rejected.")]
-Category = Annotated[str, typer.Option(help="Only records with a value of this category.")]
-Kind = Annotated[str, typer.Option(help="call, result, restore, review, break_glass, erase or key.")]
-Id = Annotated[str, typer.Option(metavar="ID")]
+Command = Callable[..., None]
+_Id = Annotated[str, typer.Option(metavar="ID")]
+
+
+def _filter(
+    *,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    kind: Annotated[str, typer.Option(help="call, result, restore, review, break_glass, erase or key.")] = "",
+    tool: Annotated[str, typer.Option(help="Only this tool.")] = "",
+    outcome: Annotated[str, typer.Option(help="Such as allowed, blocked, held, released or rejected.")] = "",
+    category: Annotated[str, typer.Option(help="Only records with a value of this category.")] = "",
+    call: _Id = "",
+    session: _Id = "",
+    trace: _Id = "",
+) -> "Filter":
+    from toolveil.trail import Filter
+
+    return Filter(since, until, kind, tool, outcome, category, call, session, trace)
+
+
+def _filtered(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command the options of `_filter`, and hands it their `Filter` as its first argument."""
+    shared = {name: option for name, option in signature(_filter).parameters.items() if name not in without}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command, assigned=("__name__", "__doc__"))
+        def run(**options: Any) -> None:
+            wanted = _filter(**{name: options.pop(name) for name in shared})
+            command(wanted, **options)
+
+        _, *own = signature(command).parameters.values()
+        run.__signature__ = Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+        return run
+
+    return decorate
 
 
 @app.command("list")
+@_filtered()
 def list_records(
-    since: SinceOption = None,
-    until: UntilOption = None,
-    kind: Kind = "",
-    tool: Tool = "",
-    outcome: Outcome = "",
-    category: Category = "",
-    call: Id = "",
-    session: Id = "",
-    trace: Id = "",
+    wanted: "Filter",
+    *,
     account: AccountOption = None,
     limit: Annotated[int, typer.Option(help="Records on a page.")] = 50,
     cursor: Annotated[str, typer.Option(help="Where the last page ended.")] = "",
@@ -53,7 +80,10 @@ def list_records(
     policy: PolicyOption = None,
 ) -> None:
     """List records, the newest first."""
-    wanted = Filter(since, until, kind, tool, outcome, category, call, session, trace)
+    from toolveil.store.tables import show_time
+    from toolveil.trail import Trail
+    from toolveil.trail.export import records_as_json_lines
+
     with open_store(policy) as store:
         page = Trail(store, visible_account(store, account, Role.AUDITOR)).page(wanted, cursor, limit)
     if as_json:
@@ -70,6 +100,10 @@ def show(
     call: Annotated[str, typer.Argument(help="A call's id.")], as_json: JsonOption = False, policy: PolicyOption = None
 ) -> None:
     """Show all that happened to one call. Notes are shown only with an auditor's key."""
+    from toolveil.store.tables import show_time
+    from toolveil.trail import Trail
+    from toolveil.trail.export import json_lines
+
     with open_store(policy) as store:
         account = visible_account(store, None, Role.AUDITOR)
         records = Trail(store, account).call(call)
@@ -88,19 +122,20 @@ def show(
 
 
 @app.command()
+@_filtered(without=("kind", "call", "session", "trace"))
 def overview(
-    since: SinceOption = None,
-    until: UntilOption = None,
-    tool: Tool = "",
-    outcome: Outcome = "",
-    category: Category = "",
+    wanted: "Filter",
+    *,
     account: AccountOption = None,
     step: Literal["hour", "day"] = "day",
     as_json: JsonOption = False,
     policy: PolicyOption = None,
 ) -> None:
     """Count calls over time and by tool, and the values that reached each tool. Times widen to whole hours."""
-    wanted = Filter(since, until, tool=tool, outcome=outcome, category=category)
+    from toolveil import trail
+    from toolveil.store.tables import show_time
+    from toolveil.trail.export import json_lines
+
     with open_store(policy) as store:
         counted = trail.overview(store, visible_account(store, account, Role.AUDITOR), wanted, step)
     if as_json:
@@ -118,23 +153,19 @@ def overview(
 
 
 @app.command()
+@_filtered()
 def export(
-    since: SinceOption = None,
-    until: UntilOption = None,
-    kind: Kind = "",
-    tool: Tool = "",
-    outcome: Outcome = "",
-    category: Category = "",
-    call: Id = "",
-    session: Id = "",
-    trace: Id = "",
+    wanted: "Filter",
+    *,
     account: AccountOption = None,
     format: Literal["jsonl", "csv"] = "jsonl",
     output: OutputOption = None,
     policy: PolicyOption = None,
 ) -> None:
     """Write records without values or notes, the oldest first, for an auditor or a SIEM."""
-    wanted = Filter(since, until, kind, tool, outcome, category, call, session, trace)
+    from toolveil.trail import Trail
+    from toolveil.trail.export import records_as_csv, records_as_json_lines
+
     with open_store(policy) as store, exporting(output) as write:
         records = Trail(store, visible_account(store, account, Role.AUDITOR)).all(wanted)
         write(records_as_csv(records) if format == "csv" else records_as_json_lines(records))
@@ -146,6 +177,9 @@ def status(
     policy: PolicyOption = None,
 ) -> None:
     """Show the chain's state. Exits with 1 if it has a problem."""
+    from toolveil import trail
+    from toolveil.store.tables import show_time
+
     with open_store(policy) as store:
         visible_account(store, None, Role.AUDITOR)
         if verify:
@@ -161,7 +195,7 @@ def status(
     raise typer.Exit(1 if state.problems else 0)
 
 
-def _gist(record: Record) -> str:
+def _gist(record: "Record") -> str:
     found = Counter(finding.category for finding in record.findings)
     parts = [f"{count} {category}" for category, count in found.items()]
     parts += [f"{name} {record.detail[name]}" for name in ("request", "by") if name in record.detail]

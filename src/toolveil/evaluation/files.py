@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from toolveil.evaluation.cases import DatasetError
+from toolveil.saving import save
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -30,9 +30,6 @@ def read_model(model: type[Model], file: Path, what: str, advice: str) -> Model:
 
 
 def write_entries(file: Path, head: Mapping[str, Any], name: str, entries: Mapping[str, Any]) -> None:
-    """The old file stays until the new one is whole, and only its owner can read it."""
     members = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in head.items()]
     lines = ",\n".join(f"    {json.dumps(key)}: {json.dumps(entries[key])}" for key in sorted(entries))
-    with NamedTemporaryFile("w", encoding="utf-8", dir=file.parent, delete=False) as new:
-        new.write("\n".join(["{", *members, f'  "{name}": {{', lines, "  }", "}", ""]))
-    Path(new.name).replace(file)
+    save(file, "\n".join(["{", *members, f'  "{name}": {{', lines, "  }", "}", ""]))

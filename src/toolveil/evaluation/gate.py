@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
+from toolveil.evaluation import DEFAULT_LIMITS
 from toolveil.evaluation.files import read_model, write_entries
 from toolveil.evaluation.score import Outcome
 
@@ -22,11 +23,11 @@ class _Strict(BaseModel):
 class Limits(_Strict):
     """Shares, not percentages. A tolerance of 0.005 is half a percentage point."""
 
-    tolerance: _Share = 0.005
+    tolerance: _Share = DEFAULT_LIMITS["tolerance"]
     # For one category's recall, which rests on far fewer values.
-    category_tolerance: _Share = 0.02
-    min_recall: _Share = 0.5
-    max_damage: _Share = 0.25
+    category_tolerance: _Share = DEFAULT_LIMITS["category_tolerance"]
+    min_recall: _Share = DEFAULT_LIMITS["min_recall"]
+    max_damage: _Share = DEFAULT_LIMITS["max_damage"]
 
 
 class Tally(_Strict):

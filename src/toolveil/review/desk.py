@@ -17,8 +17,9 @@ from toolveil.recorder import sealed_values
 from toolveil.review.draft import Draft, exact_spans, lone_placeholders
 from toolveil.review.golden import golden_case
 from toolveil.review.queue import Item, Queue, review_entry
+from toolveil.roles import Role
 from toolveil.store import Store
-from toolveil.store.api_keys import ApiKey, Role
+from toolveil.store.api_keys import ApiKey
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
 from toolveil.store.tables import notes

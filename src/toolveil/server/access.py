@@ -4,8 +4,9 @@ from fastapi import HTTPException, Request
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
 
+from toolveil.roles import Role
 from toolveil.server.service import service_of
-from toolveil.store.api_keys import ApiKey, Role
+from toolveil.store.api_keys import ApiKey
 
 
 class KeyWith(HTTPBearer):

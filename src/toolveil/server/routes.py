@@ -16,6 +16,7 @@ from toolveil.gateway import Gateway
 from toolveil.integrations.calls import read_call
 from toolveil.outcomes import outcome_json
 from toolveil.review.holding import Wait
+from toolveil.roles import Role
 from toolveil.server import models
 from toolveil.server.access import KeyWith
 from toolveil.server.messages import Redaction, complete, redact_messages
@@ -23,7 +24,7 @@ from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
 from toolveil.server.waiting import Steps, for_caller, run_steps, sanitize
 from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
-from toolveil.store.api_keys import ApiKey, Role
+from toolveil.store.api_keys import ApiKey
 from toolveil.store.vault import DEFAULT_TTL
 
 Body = TypeVar("Body", bound=models.WithPolicy)

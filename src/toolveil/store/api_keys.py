@@ -5,12 +5,12 @@ import re
 import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
 
 from toolveil.errors import ConfigError
+from toolveil.roles import Role
 from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.tables import api_keys, now
@@ -20,14 +20,6 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _LIVE = sa.select(api_keys).where(api_keys.c.revoked_at.is_(None))
 _BY_HASH = _LIVE.where(api_keys.c.hash == sa.bindparam("value"))
 _BY_ID = _LIVE.where(api_keys.c.id == sa.bindparam("value"))
-
-
-class Role(StrEnum):
-    REDACT = "redact"
-    RESTORE = "restore"
-    REVIEWER = "reviewer"
-    AUDITOR = "auditor"
-    APPROVER = "approver"
 
 
 DEFAULT_ROLES = (Role.REDACT, Role.RESTORE)

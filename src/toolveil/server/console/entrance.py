@@ -8,11 +8,11 @@ from fastapi import Request, Response
 
 from toolveil.access import require
 from toolveil.errors import Forbidden, NotFound
+from toolveil.roles import Role
 from toolveil.server.console import visits
 from toolveil.server.console.pages import console_router, go_to, page
 from toolveil.server.console.visits import SESSION, Anyone, set_cookie
 from toolveil.server.service import service_of
-from toolveil.store.api_keys import Role
 
 # Ties the sign-in form to one browser, so that no other site can sign someone in as a stranger.
 _NEWCOMER = "toolveil_sign_in"

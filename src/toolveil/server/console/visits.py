@@ -13,10 +13,11 @@ from fastapi import Depends, Request, Response
 
 from toolveil.access import require
 from toolveil.errors import Forbidden
+from toolveil.roles import Role
 from toolveil.server.console.pages import SignInFirst
 from toolveil.server.service import Service, service_of
 from toolveil.store import Store
-from toolveil.store.api_keys import ApiKey, Role
+from toolveil.store.api_keys import ApiKey
 from toolveil.store.tables import now, store_facts
 
 SESSION = "toolveil_session"
