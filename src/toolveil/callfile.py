@@ -20,6 +20,12 @@ class Record(NamedTuple):
     value: Any = None
     problem: str | None = None
 
+    def checked_value(self) -> Any:
+        """Raises `ValueError` with the problem, if there is one."""
+        if self.problem:
+            raise ValueError(self.problem)
+        return self.value
+
     def __repr__(self) -> str:
         return f"Record(line={self.line}, problem={self.problem})"
 
@@ -27,10 +33,11 @@ class Record(NamedTuple):
 def read_records(lines: Iterable[str]) -> Iterator[Record]:
     """JSON Lines are read one at a time, so a pipe is answered as it goes and a bad line spoils no other.
 
-    Decode `lines` as "utf-8-sig" with errors="surrogateescape": bad bytes are then reported with their line.
+    Decode `lines` as UTF-8 with errors="surrogateescape": bad bytes are then reported with their line.
     """
     document: _Document | None = None
-    for number, line in enumerate(lines, 1):
+    for number, written in enumerate(lines, 1):
+        line = written.removeprefix("\ufeff")  # files that were joined keep their byte-order marks
         if document and document.is_cut_short_by(line):
             yield from document.finish()
             document = None

@@ -1,5 +1,6 @@
 """The built-in kinds of personal data."""
 
+import re
 from typing import Final
 
 PERSON_NAME: Final = "PERSON_NAME"
@@ -30,3 +31,8 @@ BUILT_IN: Final = {
     IP_ADDRESS: "a public IP address",
     SECRET: "a password, PIN, card security code, API key, access token or private key",
 }
+
+
+def canonical(name: str) -> str:
+    """`email` is `EMAIL`, and `credit card` and `Credit-Card` are `CREDIT_CARD`."""
+    return re.sub(r"[\s-]+", "_", name.strip()).upper()

@@ -25,7 +25,7 @@ def load(tmp_path):
         ("[tools.t]\nalow = ['a']", "tools.t.alow: unknown setting"),
         ("[tools.t]\nallow = [{path = 'a', category = 'EMAIL'}]", "tools.t.allow.0.category: unknown setting"),
         ("style = 'bold'", "'typed', 'token', 'hashed' or 'masked'"),
-        ("categories = ['email']", "unknown category email; the categories are PERSON_NAME"),
+        ("categories = ['emails']", "unknown category EMAILS; the categories are PERSON_NAME"),
         ("[tools.t]\nblock = ['SSN']", 'write {categories = ["SSN"]}'),
         ("[tools.t]\nallow = [{}]", "give a path, categories, or both"),
         ("[tools.t]\nallow = ['to[0]']", "leave the index out"),

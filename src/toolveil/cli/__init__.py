@@ -42,8 +42,6 @@ audit.app.add_typer(breakglass.app)
 def main() -> NoReturn:
     # Commands report blocks themselves, so only faults are logged.
     logging.basicConfig(level=logging.ERROR, format="%(message)s")
-    # Imports make many objects and no garbage. By default the collector would go through them again and again.
-    gc.set_threshold(100_000)
     signals: list[int] = []
 
     def stop(number: int, _: object) -> None:

@@ -92,7 +92,7 @@ def deny(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> 
 def read(
     id: IdArgument,
     private_key: Annotated[list[Path], typer.Option(help="A private audit key, or a folder of them. Repeatable.")],
-    format: Literal["json", "csv"] = "json",
+    format: Annotated[Literal["json", "csv"], typer.Option(case_sensitive=False)] = "json",
     output: OutputOption = None,
     policy: PolicyOption = None,
 ) -> None:

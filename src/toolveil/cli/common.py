@@ -56,4 +56,4 @@ def open_lines(file: Path | None, *, show_progress: bool) -> Iterator[io.TextIOW
         size = os.fstat(binary.fileno()).st_size if show_progress and sys.stderr.isatty() else 0  # a pipe has none
         if size >= _LONG_INPUT:
             source = stack.enter_context(progress_bar()).wrap_file(binary, size, description="Reading calls")
-        yield io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape")
+        yield io.TextIOWrapper(source, encoding="utf-8", errors="surrogateescape")

@@ -1,6 +1,5 @@
 """`toolveil policy`."""
 
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +25,7 @@ def suggest(
     output: Annotated[Path | None, typer.Option(help="A new file for the draft. Default: standard output.")] = None,
 ) -> None:
     """Show what would be redacted or blocked, and draft a policy. Exits with 1 if a line could not be read."""
-    from toolveil.policy import load_policy
+    from toolveil.policy.loading import load_policy, policy_file
     from toolveil.saving import check_can_save, save
     from toolveil.suggest.draft import draft_policy
     from toolveil.suggest.survey import survey_of
@@ -35,13 +34,13 @@ def suggest(
         raise ConfigError(f"{output} exists already; name a new file")
     if output:
         check_can_save(output)
-    source = policy or os.environ.get("TOOLVEIL_POLICY")
+    source = policy_file(policy)
     with survey_of(load_policy(source)) as survey:
         all_read = _read(file, survey)
     if not survey.tools:
         raise ConfigError(f"there are no calls in {file}")
     console(stderr=not output).print(_table(survey.tools), soft_wrap=False)
-    draft = draft_policy(survey.tools, Path(source).read_text(encoding="utf-8-sig") if source else "")
+    draft = draft_policy(survey.tools, source.read_text(encoding="utf-8-sig") if source else "")
     if output:
         save(output, draft)
     else:
@@ -57,9 +56,7 @@ def _read(file: Path, survey: "Survey") -> bool:
     with open_lines(file, show_progress=True) as lines:
         for record in read_records(lines):
             try:
-                if record.problem:
-                    raise ValueError(record.problem)
-                call = read_call(record.value)
+                call = read_call(record.checked_value())
             except ValueError as error:
                 print(f"toolveil: line {record.line}: {error}", file=sys.stderr)
                 all_read = False

@@ -1,5 +1,6 @@
 """`toolveil redact`."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,12 +30,11 @@ def redact(
 ) -> None:
     """Redact tool calls. Writes one line a call, and exits with 1 if any was blocked or held."""
     from toolveil.callfile import read_records
-    from toolveil.gateway import Gateway
     from toolveil.payload import jsontext
 
     terminal = console() if sys.stdout.isatty() and not as_json else None
     statuses: set[str] = set()
-    with open_lines(file, show_progress=not sys.stdout.isatty()) as lines, Gateway(policy) as gateway:
+    with open_lines(file, show_progress=not sys.stdout.isatty()) as lines, _start(policy) as gateway:
         for record in read_records(lines):
             outcome = _outcome(gateway, record)
             statuses.add(outcome["status"])
@@ -48,15 +48,25 @@ def redact(
     raise typer.Exit(0 if statuses <= {"allowed", "observed"} else 1)
 
 
+def _start(policy: Path | None) -> "Gateway":
+    """Loading makes many objects and no garbage, so the collector need not go through them, then or later."""
+    gc.disable()
+    try:
+        from toolveil.gateway import Gateway
+
+        return Gateway(policy)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _outcome(gateway: "Gateway", record: "Record") -> dict[str, Any]:
-    problem = record.problem
-    if problem is None:
-        try:
-            return outcome_json(gateway.redact(*read_call(record.value)))
-        except Blocked as blocked:
-            return outcome_json(blocked)
-        except ValueError as error:
-            problem = str(error)
+    try:
+        return outcome_json(gateway.redact(*read_call(record.checked_value())))
+    except Blocked as blocked:
+        return outcome_json(blocked)
+    except ValueError as error:
+        problem = str(error)
     return outcome_json(gateway.refuse(f"line {record.line}: {problem}"))  # its alert goes to standard error
 
 

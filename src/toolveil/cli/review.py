@@ -67,7 +67,7 @@ def redact(
 ) -> None:
     """Replace more text in a call, and show the result."""
     with _desk(policy) as desk:
-        desk.redact(id, text, category.upper(), field)
+        desk.redact(id, text, categories.canonical(category), field)
         _print(desk.show(id))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from toolveil.categories import canonical
 from toolveil.cli.common import PolicyOption
 from toolveil.cli.people import (
     AccountOption,
@@ -48,7 +49,9 @@ def _filter(
 ) -> "Filter":
     from toolveil.trail import Filter
 
-    return Filter(since, until, kind, tool, outcome, category, call, session, trace)
+    return Filter(
+        since, until, canonical(kind).lower(), tool, outcome.lower(), canonical(category), call, session, trace
+    )
 
 
 def _filtered(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -127,7 +130,7 @@ def overview(
     wanted: "Filter",
     *,
     account: AccountOption = None,
-    step: Literal["hour", "day"] = "day",
+    step: Annotated[Literal["hour", "day"], typer.Option(case_sensitive=False)] = "day",
     as_json: JsonOption = False,
     policy: PolicyOption = None,
 ) -> None:
@@ -158,7 +161,7 @@ def export(
     wanted: "Filter",
     *,
     account: AccountOption = None,
-    format: Literal["jsonl", "csv"] = "jsonl",
+    format: Annotated[Literal["jsonl", "csv"], typer.Option(case_sensitive=False)] = "jsonl",
     output: OutputOption = None,
     policy: PolicyOption = None,
 ) -> None:

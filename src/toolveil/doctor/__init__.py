@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from toolveil.alerts import Alert, Undelivered, deliver
+from toolveil.categories import canonical
 from toolveil.doctor.check import Check, strict
 from toolveil.errors import ToolveilError
 from toolveil.evaluation.trial import trial_gateway
@@ -43,6 +44,10 @@ def _check_policy(policy: Policy) -> Iterator[Check]:
         yield Check("warn", "policy", "observe is on, so calls are sent unchanged")
     if unchanged := [glob for glob, tool in policy.tools.items() if tool.bypass or tool.observe]:
         yield Check("warn", "policy", f"bypassed or observed, and so sent unchanged: {', '.join(unchanged)}")
+    for entry in (entry for tool in policy.tools.values() for entry in tool.block if not entry.categories):
+        if (name := canonical(entry.path or "")) in policy.all_categories:
+            advice = f'for the category, write {{categories = ["{name}"]}}'
+            yield Check("warn", "policy", f'block = "{entry.path}" covers only an argument of that name; {advice}')
 
 
 def _check_detectors(policy: Policy) -> Iterator[Check]:

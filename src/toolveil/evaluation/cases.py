@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from unicodedata import normalize
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from toolveil import payload
 from toolveil.bundled import bundled_folder
-from toolveil.callfile import read_records
+from toolveil.callfile import Record, read_records
 from toolveil.categories import BUILT_IN
 from toolveil.detect.phrases import splits_a_word
 from toolveil.errors import Blocked, ToolveilError
 from toolveil.evaluation.reading import opened
 from toolveil.payload import jsontext
 from toolveil.payload.fields import show_path
+from toolveil.policy.tools import Category
 
 _MAX_PROBLEMS = 20
 
@@ -56,18 +57,28 @@ class Case:
     is_bundled: bool = False
 
 
-class _WrittenLabel(BaseModel):
+class _Written(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, value: Any) -> Any:
+        """An export from a table writes null for each field that a row leaves out."""
+        if not isinstance(value, dict):
+            return value
+        return {name: item for name, item in value.items() if item is not None or name == "arguments"}
+
+
+class _WrittenLabel(_Written):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     path: list[Any] | None = None
     start: int | None = None
     end: int | None = None
     text: Annotated[str, Field(min_length=1)] | None = None
-    category: str = ""
+    category: Category = ""
     in_key: bool = False
 
 
-class _WrittenCase(BaseModel):
+class _WrittenCase(_Written):
     id: str | int = ""
     tool_name: str
     arguments: Any
@@ -194,22 +205,24 @@ def dataset_files(datasets: Sequence[Path]) -> list[Path]:
     return [file for path in folders_and_files for file in (sorted(path.glob("*.jsonl")) if path.is_dir() else [path])]
 
 
+def _records(file: Path) -> Iterator[Record]:
+    try:
+        with file.open(encoding="utf-8", errors="surrogateescape") as lines:
+            yield from read_records(lines)
+    except OSError as error:
+        raise DatasetError(f"cannot read {file}: {error.strerror}") from None
+
+
 def load_cases(datasets: Sequence[Path] = (), categories: Iterable[str] = BUILT_IN) -> list[Case]:
     """Raises `DatasetError` with the file, line and cause of each malformed case."""
     cases: dict[str, Case] = {}
     problems = []
     for file in dataset_files(datasets):
         is_bundled = file.resolve().parent == bundled_folder("golden_datasets").resolve()
-        try:
-            with file.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
-                records = list(read_records(lines))
-        except OSError as error:
-            raise DatasetError(f"cannot read {file}: {error.strerror}") from None
-        for record in records:
+        # Counted by case and not by line, so that blank lines and indentation change no id.
+        for number, record in enumerate(_records(file), 1):
             try:
-                if record.problem:
-                    raise ValueError(record.problem)
-                case = parse_case(record.value, f"{file.name}:{record.line}", categories, is_bundled=is_bundled)
+                case = parse_case(record.checked_value(), f"{file.name}:{number}", categories, is_bundled=is_bundled)
                 if cases.setdefault(case.id, case) is not case:
                     raise ValueError("an earlier case has the same id")
             except (ValueError, Blocked) as error:

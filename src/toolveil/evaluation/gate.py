@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 from toolveil.evaluation import DEFAULT_LIMITS
 from toolveil.evaluation.files import read_model, write_entries
 from toolveil.evaluation.score import Outcome
+from toolveil.policy.tools import Category
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _ROUNDING = 1e-9
@@ -33,8 +34,8 @@ class Limits(_Strict):
 class Tally(_Strict):
     """What a baseline keeps of a case: counts by category, and nothing of the call."""
 
-    values: dict[str, NonNegativeInt] = Field(default_factory=dict)
-    leaked: dict[str, NonNegativeInt] = Field(default_factory=dict)
+    values: dict[Category, NonNegativeInt] = Field(default_factory=dict)
+    leaked: dict[Category, NonNegativeInt] = Field(default_factory=dict)
     damaged: bool = False
     damaged_by: list[str] = Field(default_factory=list)
     blocked: bool = False

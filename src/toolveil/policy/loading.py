@@ -14,7 +14,7 @@ _PREFIX = "TOOLVEIL_"
 _SHORT_NAMES = {"HOME": "STORE__HOME", "DATABASE_URL": "STORE__DATABASE_URL"}
 # Read elsewhere: the policy's file, and the key with which a person signs in at the terminal.
 _NOT_SETTINGS = ("POLICY", "KEY")
-_LIST_SETTINGS = ("categories", "never_store", "terms", "email_domains")
+_LIST_SETTINGS = ("categories", "never_store", "terms", "email_domains", "words")
 _PATH_SETTINGS = (("store", "home"), ("store", "keys"), ("tagger", "model"), ("llm", "prompts"))
 
 
@@ -25,9 +25,14 @@ def load_policy(source: Policy | str | os.PathLike[str] | None = None) -> Policy
     """
     if isinstance(source, Policy):
         return _validate(_overlay(_from_environment(), _given(source)), "the policy")
-    path = source or os.environ.get("TOOLVEIL_POLICY")
-    settings = _from_file(Path(path)) if path else {}
+    path = policy_file(source)
+    settings = _from_file(path) if path else {}
     return _validate(_overlay(settings, _from_environment()), str(path or "the environment"))
+
+
+def policy_file(named: str | os.PathLike[str] | None) -> Path | None:
+    path = named or os.environ.get("TOOLVEIL_POLICY", "").strip()
+    return Path(path) if path else None
 
 
 def _given(section: BaseModel) -> dict[str, Any]:
@@ -53,18 +58,32 @@ def _from_file(path: Path) -> dict[str, Any]:
 
 def _from_environment() -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    for variable, text in os.environ.items():
+    for variable, written in os.environ.items():
         name = variable.removeprefix(_PREFIX)
+        text = written.strip()  # an environment file saved on Windows leaves a carriage return
         if name == variable or name in _NOT_SETTINGS or not text:
             continue
-        steps = _SHORT_NAMES.get(name, name).lower().split("__")
+        steps = _steps(_SHORT_NAMES.get(name, name))
         if steps[0] not in Policy.model_fields:
             raise ConfigError(f"unknown setting {variable} in the environment")
-        value: Any = [item.strip() for item in text.split(",")] if steps[-1] in _LIST_SETTINGS else text
+        value: Any = _items(text) if steps[-1] in _LIST_SETTINGS else text
         for step in reversed(steps):
             value = {step: value}
         settings = _overlay(settings, value)
     return settings
+
+
+def _steps(name: str) -> list[str]:
+    """Capitals stand for lower case, except in the name of a category, or of a tool that is written in both."""
+    written, steps = name.split("__"), name.lower().split("__")
+    if len(steps) > 1 and (steps[0] == "custom" or (steps[0] == "tools" and not written[1].isupper())):
+        steps[1] = written[1]
+    return steps
+
+
+def _items(text: str) -> list[str]:
+    """Commas alone do not make an empty list: for categories, that would redact nothing."""
+    return [item.strip() for item in text.split(",") if item.strip()] or [text]
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:

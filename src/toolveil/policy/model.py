@@ -1,21 +1,22 @@
 """The policy as a whole."""
 
 import hashlib
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, StringConstraints, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, StringConstraints, field_validator, model_validator
 
-from toolveil.categories import BUILT_IN
+from toolveil.categories import BUILT_IN, canonical
 from toolveil.policy.settings import AlertSettings, CustomCategory, LLMSettings, StoreSettings, TaggerSettings
-from toolveil.policy.tools import Exemptions, Names, Section, Style, ToolPolicy, combine
+from toolveil.policy.tools import Categories, Exemptions, Section, Style, ToolPolicy, combine
 
 
 class Policy(Section):
     """What to redact, what each tool may have, and where the gateway keeps and sends things."""
 
     slug: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")] = "default"
-    categories: Names | None = None
+    categories: Categories | None = None
     custom: dict[Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Z0-9_]{0,39}$")], CustomCategory] = Field(
         default_factory=dict
     )
@@ -32,6 +33,16 @@ class Policy(Section):
     store: StoreSettings = StoreSettings()
     alerts: AlertSettings = AlertSettings()
 
+    @field_validator("custom", mode="before")
+    @classmethod
+    def _with_canonical_names(cls, custom: Any) -> Any:
+        if not isinstance(custom, Mapping):
+            return custom
+        renamed = {canonical(str(name)): category for name, category in custom.items()}
+        if len(renamed) < len(custom):
+            raise ValueError("two categories have the same name, spelled in two ways")
+        return renamed
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         known = self.all_categories
@@ -40,7 +51,7 @@ class Policy(Section):
         named.update(name for tool in self.tools.values() for name in tool.categories or ())
         named.update(name for selector in selectors for name in selector.categories if name != "*")
         if unknown := sorted(named - known.keys()):
-            raise ValueError(f"unknown category {unknown[0]}; the categories are {', '.join(known)}")
+            raise ValueError(f"unknown category {unknown[0] or '(empty)'}; the categories are {', '.join(known)}")
         if mistaken := [selector.path for selector in selectors if selector.path in known and not selector.categories]:
             raise ValueError(f'"{mistaken[0]}" would be read as a path; write {{categories = ["{mistaken[0]}"]}}')
         if self.rules_only and self.llm:

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
-from toolveil.policy.tools import Names, Pattern, Section
+from toolveil.policy.tools import Categories, Names, Pattern, Section
+
+_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 def _checked_url(url: str) -> str:
@@ -48,8 +50,8 @@ class LLMSettings(Section):
     model: str
     api_key: SecretStr | None = None
     timeout: PositiveFloat = 0.5
-    reply: Literal["payload", "values"] = "payload"
-    json_mode: Literal["json_schema", "json_object"] = "json_schema"
+    reply: Annotated[Literal["payload", "values"], _ANY_CASE] = "payload"
+    json_mode: Annotated[Literal["json_schema", "json_object"], _ANY_CASE] = "json_schema"
     prompts: Path | None = None
     max_chars: int = Field(default=4000, ge=500)
     concurrency: PositiveInt = 8
@@ -61,13 +63,13 @@ class StoreSettings(Section):
     database_url: SecretStr | None = None
     # Unset: true with SQLite, whose own file lies on this disk, and false with a database server.
     persistent_buffer: bool | None = None
-    never_store: Names = ()
+    never_store: Categories = ()
     retention_days: PositiveFloat | None = None
 
 
 class Webhook(Section):
     url: Annotated[SecretStr, AfterValidator(_checked_secret_url)]
-    format: Literal["json", "slack", "pagerduty"] = "json"
+    format: Annotated[Literal["json", "slack", "pagerduty"], _ANY_CASE] = "json"
     routing_key: SecretStr | None = None
 
     @model_validator(mode="after")

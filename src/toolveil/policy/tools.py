@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self, TypeVar
 import re2
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from toolveil.categories import canonical
 from toolveil.payload import Path
 
 _WILDCARDS = {"**.": r"(?:.*\.)?", "**": ".*", "*": "[^.]*"}
@@ -26,7 +27,7 @@ class Style(StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> "Style | None":
-        return cls.__members__.get(str(value).upper())
+        return cls.__members__.get(str(value).strip().upper())
 
 
 def compile_pattern(pattern: str) -> Any:
@@ -49,6 +50,8 @@ Pattern = Annotated[str, AfterValidator(_checked_pattern)]
 Item = TypeVar("Item")
 Items = Annotated[tuple[Item, ...], BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)]
 Names = Items[str]
+Category = Annotated[str, AfterValidator(canonical)]
+Categories = Items[Category]
 
 
 class Exemptions(Section):
@@ -61,7 +64,7 @@ class Selector(Section):
     """Picks values by where they are, by what they are, or by both."""
 
     path: str | None = None
-    categories: Names = ()
+    categories: Categories = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -99,7 +102,7 @@ class Allowance(Selector):
 class ToolPolicy(Section):
     """Settings that are `None` come from the top of the policy."""
 
-    categories: Names | None = None
+    categories: Categories | None = None
     style: Style | None = None
     exempt: Exemptions = Exemptions()
     allow: Items[Allowance] = ()
