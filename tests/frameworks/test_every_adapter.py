@@ -13,6 +13,7 @@ from pydantic import Field
 from tests.frameworks.loops import LOOPS
 from tests.frameworks.model import TOKEN
 from toolveil.integrations.conversations import Conversations
+from toolveil.tool_errors import InsideToolError
 from toolveil.session import current_session
 
 EMAILS = {"mira": "mira.holt@mailbox.org", "omar": "omar.reyes@posteo.net"}
@@ -136,8 +137,8 @@ def test_a_conversation_id_carries_the_session_from_run_to_run(agent, model):
 
 def test_an_inside_tools_error_is_redacted(agent, model):
     model.script("help", ("find_order", {}))
-    if agent.is_own_loop:  # the exception is the caller's, and no model sees it
-        with pytest.raises(LookupError):
+    if agent.is_own_loop:  # the exception is the caller's
+        with pytest.raises(InsideToolError, match=r"no order for \[EMAIL_"):
             agent.run("help")
     else:
         agent.run("help")

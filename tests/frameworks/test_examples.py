@@ -1,4 +1,5 @@
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 
 from tests.frameworks.model import TOKEN
 from tests.parts import need_module
+from toolveil import integrations
 
 EXAMPLES = {
     "langchain_agent": "langchain_openai",
@@ -29,3 +31,10 @@ def test_the_example_runs(model, example, module):
     assert done.returncode == 0, done.stderr
     assert TOKEN.sub("TOKEN", done.stdout) == "the help desk received: Call TOKEN on TOKEN\nthe agent answered: done\n"
     assert "Call Mira Holt on 415-555-0137" in model.results(prompt)[0]
+
+
+@pytest.mark.parametrize(("adapter", "module"), [("openai_agents", "agents"), ("pydantic_ai", "pydantic_ai")])
+def test_a_missing_framework_is_named_by_its_extra(monkeypatch, adapter, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=f"needs toolveil's {adapter.replace('_', '-')} extra"):
+        runpy.run_path(str(Path(integrations.__file__).with_name(f"{adapter}.py")))

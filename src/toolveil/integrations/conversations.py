@@ -1,21 +1,13 @@
-"""What the framework adapters share: a session for each conversation, and what a running tool may raise."""
+"""A session for each conversation. Adapters enter it around a tool, so that agents which the tool runs join it."""
 
-import asyncio
 import threading
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
 from weakref import WeakKeyDictionary
 
-from toolveil.errors import Blocked, ToolveilError
 from toolveil.gateway import Gateway
 from toolveil.session import Session, current_session
 
 MAX_CONVERSATIONS = 10_000
-
-
-class InsideToolError(ToolveilError):
-    """Stands in for an inside tool's exception that held personal data. It has that one's type name and text."""
 
 
 class Conversations:
@@ -44,46 +36,3 @@ class Conversations:
             if run not in self._by_run:
                 self._by_run[run] = self.gateway.session()
             return self._by_run[run]
-
-
-def is_inside(session: Session, tool_name: str) -> bool:
-    return session.gateway.judge(tool_name).tool.inside
-
-
-@contextmanager
-def running(session: Session, tool_name: str, signals: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-    """Around a tool: agents that it runs join its session, and an inside tool raises nothing personal.
-
-    Any layer further out may show an exception to the model. `signals` steer the framework, and pass as they are.
-    """
-    try:
-        with session:
-            yield
-    except signals:
-        raise
-    except Exception as error:
-        if stand_in := _stand_in(session, tool_name, error):
-            raise stand_in from None
-        raise
-
-
-@asynccontextmanager
-async def arunning(session: Session, tool_name: str, signals: tuple[type[Exception], ...] = ()) -> AsyncIterator[None]:
-    try:
-        with session:
-            yield
-    except signals:
-        raise
-    except Exception as error:
-        if stand_in := await asyncio.to_thread(_stand_in, session, tool_name, error):
-            raise stand_in from None
-        raise
-
-
-def _stand_in(session: Session, tool_name: str, error: Exception) -> InsideToolError | None:
-    """None for an exception that can keep its type, which retry rules go by."""
-    if isinstance(error, Blocked) or not is_inside(session, tool_name):
-        return None
-    texts = [str(error), repr(error)]
-    redacted = session.receive(tool_name, texts)
-    return None if redacted == texts else InsideToolError(f"{type(error).__name__}: {redacted[0]}")

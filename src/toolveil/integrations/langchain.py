@@ -6,19 +6,23 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import BaseMessage, ToolMessage
-from langgraph.errors import GraphBubbleUp
-from langgraph.prebuilt import ToolNode
-from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.runtime import DEFAULT_RUNTIME
-from langgraph.types import Command, Overwrite, Send
 from pydantic import BaseModel
 
 from toolveil.errors import Blocked
 from toolveil.gateway import Gateway
-from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations, arunning, is_inside, running
+from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
+from toolveil.integrations.extras import needs_extra
 from toolveil.session import Session
+from toolveil.tool_errors import aredacting_errors, is_inside, redacting_errors
+
+with needs_extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.messages import BaseMessage, ToolMessage
+    from langgraph.errors import GraphBubbleUp
+    from langgraph.prebuilt import ToolNode
+    from langgraph.prebuilt.tool_node import ToolCallRequest
+    from langgraph.runtime import DEFAULT_RUNTIME
+    from langgraph.types import Command, Overwrite, Send
 
 
 class ToolveilMiddleware(AgentMiddleware[Any, Any]):
@@ -37,8 +41,9 @@ class ToolveilMiddleware(AgentMiddleware[Any, Any]):
         name = call["name"]
         try:
             arguments = session.prepare(name, call["args"], schema=_schema(request))
-            with running(session, name, (GraphBubbleUp,)):
-                result = _Result(handler(request.override(tool_call={**call, "args": arguments})), request, session)
+            with redacting_errors(session, name, (GraphBubbleUp,)), session:
+                returned = handler(request.override(tool_call={**call, "args": arguments}))
+            result = _Result(returned, request, session)
             return result.with_parts([session.receive(name, part) for part in result.parts])
         except Blocked as problem:
             return _refusal(request, problem)
@@ -50,8 +55,9 @@ class ToolveilMiddleware(AgentMiddleware[Any, Any]):
         name = call["name"]
         try:
             arguments = await session.aprepare(name, call["args"], schema=_schema(request))
-            async with arunning(session, name, (GraphBubbleUp,)):
-                returned = await handler(request.override(tool_call={**call, "args": arguments}))
+            async with aredacting_errors(session, name, (GraphBubbleUp,)):
+                with session:
+                    returned = await handler(request.override(tool_call={**call, "args": arguments}))
             result = _Result(returned, request, session)
             return result.with_parts([await session.areceive(name, part) for part in result.parts])
         except Blocked as problem:

@@ -6,16 +6,20 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
-import agents
-from agents import AgentBase, CustomTool, FunctionTool, Handoff, RunContextWrapper, ShellTool
-from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR
-from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_function_tool_approval
-
 from toolveil.errors import Blocked, ConfigError
 from toolveil.gateway import Gateway
-from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations, arunning
+from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
+from toolveil.integrations.extras import needs_extra
+from toolveil.offload import offload
 from toolveil.session import Session
+from toolveil.tool_errors import aredacting_errors
+
+with needs_extra("openai-agents"):
+    import agents
+    from agents import AgentBase, CustomTool, FunctionTool, Handoff, RunContextWrapper, ShellTool
+    from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR
+    from agents.tool_context import ToolContext
+    from agents.util._approvals import evaluate_function_tool_approval
 
 AnyAgent = TypeVar("AnyAgent", bound=AgentBase[Any])
 
@@ -117,9 +121,10 @@ class _Guard:
     def _invoker(self, tool: Any, name: str, schema: dict[str, Any] | None) -> Callable[..., Awaitable[Any]]:
         async def on_invoke_tool(context: ToolContext[Any], arguments: str) -> Any:
             async def dispatch(redacted: str) -> Any:
-                async with arunning(session, name):
-                    result = tool.on_invoke_tool(context, redacted)
-                    return await result if inspect.isawaitable(result) else result
+                async with aredacting_errors(session, name):
+                    with session:
+                        result = tool.on_invoke_tool(context, redacted)
+                        return await result if inspect.isawaitable(result) else result
 
             session = self._session(context)
             try:
@@ -145,9 +150,8 @@ def _approval_rule(tool: FunctionTool) -> Any:
     """The SDK also asks for approval when validation would change the arguments, but only of a tool that it made."""
 
     async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
-        return (
-            await evaluate_function_tool_approval(tool, context, json.dumps(arguments), call_id)
-        ).outcome != "invoke"
+        text = await offload(json.dumps, arguments)
+        return (await evaluate_function_tool_approval(tool, context, text, call_id)).outcome != "invoke"
 
     return needs_approval if callable(tool.needs_approval) else tool.needs_approval
 

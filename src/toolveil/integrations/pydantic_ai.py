@@ -6,24 +6,28 @@ from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_ai import RunContext
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import (
-    ApprovalRequired,
-    CallDeferred,
-    ModelRetry,
-    SkipToolExecution,
-    ToolFailed,
-    ToolFailedError,
-    ToolRetryError,
-)
-from pydantic_ai.messages import ToolCallPart, ToolReturn
-from pydantic_ai.tools import ToolDefinition
 
 from toolveil.errors import Blocked, ConfigError
 from toolveil.gateway import Gateway
-from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations, arunning, is_inside
+from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
+from toolveil.integrations.extras import needs_extra
 from toolveil.session import Session
+from toolveil.tool_errors import aredacting_errors, is_inside
+
+with needs_extra("pydantic-ai"):
+    from pydantic_ai import RunContext
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.exceptions import (
+        ApprovalRequired,
+        CallDeferred,
+        ModelRetry,
+        SkipToolExecution,
+        ToolFailed,
+        ToolFailedError,
+        ToolRetryError,
+    )
+    from pydantic_ai.messages import ToolCallPart, ToolReturn
+    from pydantic_ai.tools import ToolDefinition
 
 # What the framework turns into a message for the model.
 _SHOWN = (ToolRetryError, ToolFailedError, ModelRetry, ToolFailed, SkipToolExecution, ValidationError)
@@ -68,8 +72,9 @@ class Toolveil(AbstractCapability[Any]):
             else:
                 args = await session.aprepare(name, args, schema=schema)
             try:
-                async with arunning(session, name, (*_SHOWN, ApprovalRequired, CallDeferred)):
-                    result = await handler(args)
+                async with aredacting_errors(session, name, (*_SHOWN, ApprovalRequired, CallDeferred)):
+                    with session:
+                        result = await handler(args)
             except _SHOWN as error:
                 raise await _received_error(session, name, error) from None
             return await _received(session, name, result)

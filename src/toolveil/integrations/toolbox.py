@@ -13,7 +13,9 @@ from pydantic_core import to_json
 from toolveil.errors import Blocked
 from toolveil.gateway import Gateway
 from toolveil.integrations.calls import ToolCall
+from toolveil.offload import offload
 from toolveil.session import Session
+from toolveil.tool_errors import aredacting_errors, redacting_errors
 
 Functions = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
 
@@ -42,10 +44,12 @@ class Toolbox:
         self._schemas = schemas
 
     def run(self, call: ToolCall, *, free_text: bool = False) -> Outcome:
-        """An exception from the function itself is not caught: its text is not ours to show to a model."""
+        """An exception from the function itself goes to the caller: its text is not ours to show to a model."""
 
         def dispatch(arguments: Any) -> Any:
-            result = self._bound(call.name, arguments, free_text)()
+            function = self._bound(call.name, arguments, free_text)
+            with redacting_errors(self._session, call.name):
+                result = function()
             if inspect.iscoroutine(result):
                 result.close()
                 raise TypeError(f"{call.name} is async; use the async variant of this call")
@@ -60,13 +64,15 @@ class Toolbox:
 
     async def arun(self, call: ToolCall, *, free_text: bool = False) -> Outcome:
         async def dispatch(arguments: Any) -> Any:
-            function = self._bound(call.name, arguments, free_text)
-            result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
-            return await result if inspect.isawaitable(result) else result
+            function = await offload(self._bound, call.name, arguments, free_text)
+            async with aredacting_errors(self._session, call.name):
+                result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
+                return await result if inspect.isawaitable(result) else result
 
         try:
             schema = self._schemas.get(call.name)
-            return _success(await self._session.acall(call.name, call.arguments, dispatch, schema=schema))
+            result = await self._session.acall(call.name, call.arguments, dispatch, schema=schema)
+            return await offload(_success, result)
         except (Blocked, _Unusable) as error:
             return _failure(error)
 
