@@ -68,14 +68,17 @@ class Presidio:
 
         # By default the first email address makes it download the public suffix list.
         tldextract.extract = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
-        self._analyzer = AnalyzerEngine(default_score_threshold=self.THRESHOLD)
+        self.analyzer = AnalyzerEngine(default_score_threshold=self.THRESHOLD)
 
     def __call__(self, arguments: Any) -> Any:
-        return redact_with(self._find, arguments)
+        return redact_with(self.find, arguments)
 
-    def _find(self, text: str, keys: tuple[str, ...]) -> list[Span]:
+    def find(self, text: str, keys: tuple[str, ...], artifacts: Any = None) -> list[Span]:
+        """`artifacts` is spaCy's reading of the text, if that was made in a batch."""
         context = [word.lower() for key in keys for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key)]
-        found = self._analyzer.analyze(text, "en", entities=list(self.CATEGORIES), context=context)
+        found = self.analyzer.analyze(
+            text, "en", entities=list(self.CATEGORIES), context=context, nlp_artifacts=artifacts
+        )
         return [(result.start, result.end, self.CATEGORIES[result.entity_type]) for result in found]
 
 

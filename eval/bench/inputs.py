@@ -1,0 +1,170 @@
+"""What is timed. A function of a `start` gives other values for every start, so that no cache can answer."""
+
+import base64
+import gzip
+import json
+import random
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from bench.measure import Call
+from toolveil.evaluation.cases import Case, leaves, load_cases
+
+SCHEMA = {"type": "object", "properties": {"body": {"type": "string"}}, "required": ["body"]}
+
+# The English test sets that are running text. The others are spoken commands.
+_PROSE = ("wnut17", "btc")
+_GIVEN = """Aaliyah Adrian Alice Amara Andre Anika Arjun Beatriz Ben Bruno Camille Carlos Chloe Daniel Darius Deborah
+Diego Elena Emeka Emily Erik Fatima Felix Gabriel Grace Hannah Hassan Helen Hiro Ibrahim Ingrid Isabel Jamal James
+Jasmine Joanna Jorge Karen Kenji Laura Leila Liam Lucia Marcus Maria Mateo Megan Mei Nadia Nathan Noah Olga Omar Oscar
+Patrick Priya Rachel Rafael Robert Rosa Samuel Sofia Tariq Thomas Valerie Victor Wei Yasmin Yusuf Zoe"""
+_FAMILY_STARTS = """Ab Ald Ash Bar Beck Black Brad Brem Cal Carl Chad Cran Dal Dun Ed Ell Fair Fen Gar Gold Gran Hal Har
+Hart Hol Kel Ken Kirk Lang Lind Mar Mel Mid Nor Oak Pem Pres Rad Red Ros Ruth Sal Shel Stan Thorn Wain Wal West Whit"""
+_FAMILY_ENDS = """berg bourne bridge brook burn bury by combe cott croft dale den er field ford gate ham hill holm hurst
+ing land ley low man more quist ridge sen shaw ski son stead stein stone ton well wick wood worth"""
+GIVEN = _GIVEN.split()
+FAMILY = [start + end for start in _FAMILY_STARTS.split() for end in _FAMILY_ENDS.split()]
+_DOMAINS = ("gmail.com", "outlook.com", "yahoo.com", "mailbox.org", "fastmail.com")
+_AREA_CODES = (202, 206, 212, 213, 303, 305, 312, 404, 415, 503, 512, 602, 617, 702, 713, 718)
+# A prime: multiplying by it shuffles a range without repeats.
+_SHUFFLE = 1_000_003
+# Keeps the people of generated prose apart from those of rows and tickets.
+_APART = 100_000
+
+
+class Passage(NamedTuple):
+    text: str
+    names: int
+
+    @property
+    def size(self) -> int:
+        return len(self.text.encode()) + 1
+
+
+@dataclass(frozen=True)
+class Prose:
+    source: str
+    passages: list[Passage]
+
+    @property
+    def size(self) -> int:
+        return sum(passage.size for passage in self.passages)
+
+    def cut(self, size: int, parts: int) -> list["Prose"]:
+        """Stretches of whole passages, none shared, each ending with the passage that reaches `size` bytes."""
+        passages, stretches = iter(self.passages), []
+        for _ in range(parts):
+            chosen, left = [], size
+            while left > 0 and (passage := next(passages, None)):
+                chosen.append(passage)
+                left -= passage.size
+            stretches.append(Prose(self.source, chosen))
+        return stretches
+
+    @property
+    def call(self) -> Call:
+        return "save_note", {"text": "\n".join(passage.text for passage in self.passages)}
+
+    def __str__(self) -> str:
+        names = sum(passage.names for passage in self.passages)
+        return f"{self.source}, with {names / self.size * 1000:.1f} labelled names a kB"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    calls_source: str
+    calls: list[Call]
+    prose: Prose
+    dense_prose: Prose
+
+
+def load(data: Path | None) -> Inputs:
+    golden = load_cases()
+    dense = _prose("the golden sets' English messages", _golden_passages(golden))
+    if data is None:
+        made_up = (Passage(sentence(_APART + number), 1) for number in range(4000))
+        return Inputs("the golden sets", _distinct_calls(golden), _prose("generated sentences", made_up), dense)
+    calls = _distinct_calls(load_cases([data / "labelled-calls.jsonl"]))
+    public = _prose(f"English posts from the {' and '.join(_PROSE)} test sets", _public_passages(data))
+    return Inputs("labelled-calls.jsonl", calls, public, dense)
+
+
+def _distinct_calls(cases: list[Case]) -> list[Call]:
+    calls = list({repr(case.arguments): (case.tool_name, case.arguments) for case in cases}.values())
+    random.Random(0).shuffle(calls)
+    return calls
+
+
+def _prose(source: str, passages: Iterable[Passage]) -> Prose:
+    """Shuffled, so that a short stretch is like the whole."""
+    distinct = list({passage.text: passage for passage in passages}.values())
+    random.Random(0).shuffle(distinct)
+    return Prose(source, distinct)
+
+
+def _golden_passages(cases: list[Case]) -> Iterator[Passage]:
+    for case in cases:
+        if (case.slice, case.lang) == ("prose", "en"):
+            names = [label.place for label in case.pii if label.category == "PERSON_NAME"]
+            for place, text in leaves(case.arguments):
+                if text.count(" ") > 5 and "{" not in text:
+                    yield Passage(text, names.count(place))
+
+
+def _public_passages(data: Path) -> Iterator[Passage]:
+    for source in _PROSE:
+        with gzip.open(data / "text" / f"{source}.test.jsonl.gz", "rt", encoding="utf-8") as lines:
+            for entry in map(json.loads, lines):
+                yield Passage(entry["text"], sum(span["label"] in ("person", "PER") for span in entry["spans"]))
+
+
+def person(number: int) -> dict[str, Any]:
+    """The id, name, email and phone differ for every number below three million."""
+    lap = number // (len(FAMILY) * len(GIVEN))
+    initial = f" {ascii_uppercase[lap % 26]}." if lap else ""
+    mixed = number * _SHUFFLE
+    family, given = divmod(mixed % (len(FAMILY) * len(GIVEN)), len(GIVEN))
+    line, area = divmod(mixed % (len(_AREA_CODES) * 7_000_000), len(_AREA_CODES))
+    return {
+        "id": 10_000 + number,
+        "name": f"{GIVEN[given]}{initial} {FAMILY[family]}",
+        "email": f"{GIVEN[given]}.{FAMILY[family]}{number}@{_DOMAINS[number % len(_DOMAINS)]}".lower(),
+        "phone": f"{_AREA_CODES[area]}-{200 + line // 10_000}-{line % 10_000:04}",
+        "plan": ("free", "team", "enterprise")[mixed % 3],
+    }
+
+
+def rows(size: int, start: int = 0) -> Call:
+    return "import_contacts", {"rows": [person(number) for number in range(start, start + size)]}
+
+
+def sentence(number: int) -> str:
+    return "Ticket {id}: {name} wants a refund. Write to {email} or call {phone}.".format_map(person(number))
+
+
+def clean_sentence(number: int) -> str:
+    return f"The export to CSV stops after page {number}."
+
+
+def tickets(start: int = 0) -> Iterator[Call]:
+    return (("create_ticket", {"body": sentence(number)}) for number in count(start))
+
+
+def run_of(characters: str, size: int) -> Call:
+    """One argument of `size` characters, each drawn from `characters`."""
+    return "save_note", {"text": "".join(random.Random(size).choices(characters, k=size))}
+
+
+def nested_encodings(size: int) -> Call:
+    """Lines of base64 around JSON around a URL whose query holds JSON with an email address."""
+    lines: list[str] = []
+    while size > 0:
+        query = quote(json.dumps({"to": person(len(lines))["email"]}))
+        lines.append(base64.b64encode(json.dumps({"url": f"https://example.com/send?q={query}"}).encode()).decode())
+        size -= len(lines[-1]) + 1
+    return "save_note", {"text": "\n".join(lines)}
