@@ -1,13 +1,13 @@
 """Alerts: a log event always, and webhooks from background threads, grouped while they keep coming."""
 
 import json
-import os
 import socket
 import threading
 import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from toolveil import forks
 from toolveil.logs import log
 from toolveil.policy import AlertSettings, Webhook
 
@@ -44,29 +44,26 @@ class Undelivered(OSError):
 class Alerts:
     def __init__(self, settings: AlertSettings) -> None:
         self._settings = settings
-        self._reset()
+        self._make_outboxes()
+        forks.register(in_child=self._make_outboxes)  # the parent sends what waits in its own
 
-    def _reset(self) -> None:
-        self._pid = os.getpid()
+    def _make_outboxes(self) -> None:
         self._outboxes = [_Outbox(webhook, self._settings.group_seconds) for webhook in self._settings.webhooks]
 
     def send(self, alert: Alert, *, notify: bool = True) -> None:
         """Log the alert and, if `notify`, queue it for the webhooks. Alerts of one event and cause are grouped."""
         details = asdict(alert)
         (log.error if notify else log.warning)(details.pop("event"), **details)
-        if self._pid != os.getpid():  # threads do not survive a fork
-            self._reset()
         for outbox in self._outboxes if notify else ():
             outbox.put(alert)
 
     def close(self) -> None:
         """Send what is waiting."""
-        if self._pid == os.getpid():
-            deadline = time.monotonic() + _SECONDS_TO_FINISH
-            for sender in filter(None, [outbox.flush() for outbox in self._outboxes]):
-                sender.join(max(deadline - time.monotonic(), 0))
-                if sender.is_alive():
-                    log.error("alert_not_delivered", error=f"the webhook took more than {_SECONDS_TO_FINISH} s")
+        deadline = time.monotonic() + _SECONDS_TO_FINISH
+        for sender in filter(None, [outbox.flush() for outbox in self._outboxes]):
+            sender.join(max(deadline - time.monotonic(), 0))
+            if sender.is_alive():
+                log.error("alert_not_delivered", error=f"the webhook took more than {_SECONDS_TO_FINISH} s")
 
 
 class _Outbox:

@@ -24,17 +24,20 @@ def sealed_values(
     keys: Keyring, call_id: str, findings: Sequence[Finding], originals: Sequence[str], never_store: Collection[str]
 ) -> list[tuple[Finding, Original | None]]:
     """Each finding with its original, sealed, unless there is none or it is of a kind that is never kept."""
-    sealed: dict[str, Original] = {}
-    values: list[tuple[Finding, Original | None]] = []
-    pairs = zip(findings, originals, strict=False)
+    if not originals:
+        return [(finding, None) for finding in findings]
+    pairs = list(zip(findings, originals, strict=True))
     unkept = {value for f, value in pairs if f.category == categories.SECRET or f.category in never_store}
-    for index, finding in enumerate(findings):
-        value = originals[index] if originals else None
-        if value in unkept and (finding.placeholder or "").startswith("sha256::"):
-            finding = replace(finding, placeholder="sha256::")  # with the key, a card code's hash is soon guessed
-        if value is not None and value not in unkept and value not in sealed:
-            sealed[value] = Original(keys.audit_key_id, keys.tag(value, finding.category), keys.seal(value, call_id))
-        values.append((finding, None if value is None else sealed.get(value)))
+    seal = keys.sealer(call_id)
+    sealed: dict[str, Original] = {}
+    values = []
+    for finding, value in pairs:
+        if value in unkept:
+            if (finding.placeholder or "").startswith("sha256::"):
+                finding = replace(finding, placeholder="sha256::")  # with the key, a card code's hash is soon guessed
+        elif value not in sealed:
+            sealed[value] = Original(keys.audit_key_id, keys.tag(value, finding.category), seal(value))
+        values.append((finding, sealed.get(value)))
     return values
 
 
@@ -42,14 +45,13 @@ class Recorder:
     def __init__(self, store: Store, policy: Policy, account: str, rules: Rules, models: str) -> None:
         self._store = store
         self._account = account
-        self._rules = rules
         self._never_store = policy.store.never_store
         self._detail = {"policy": policy.slug, "policy_hash": policy.digest(), "models": models}
-        self.shown = lru_cache(maxsize=1024)(self._shown)
+        self._looks_personal = lru_cache(maxsize=1024)(lambda name: bool(rules.find(fold(name))))
 
-    def _shown(self, name: str) -> str:
+    def shown(self, name: str) -> str:
         """A tool's name or a caller's id as it may be recorded: hashed, if it looks like personal data."""
-        is_plain = len(name) <= _LONGEST_NAME and name.isprintable() and not self._rules.find(fold(name))
+        is_plain = len(name) <= _LONGEST_NAME and name.isprintable() and not self._looks_personal(name)
         return name if is_plain else self._store.keys.hashed(name)
 
     def call_entry(

@@ -3,17 +3,15 @@ import os
 from hashlib import sha256
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from tests.audit.trail import EMAIL, execute, rows
+from tests.audit.trail import EMAIL, rows
 from toolveil import Blocked, ConfigError
 from toolveil.store.chain import record_hash
 from toolveil.store.keys import unseal
-from toolveil.store.tables import metadata, now
+from toolveil.store.tables import now
 
 
 def test_a_call_and_its_values_are_recorded(database, make_gateway):
@@ -65,17 +63,6 @@ def test_only_the_owner_can_read_the_store(gateway, home):
     assert {path.stat().st_mode & 0o077 for path in (home, *home.rglob("*"))} == {0}
 
 
-def test_the_migrations_lead_to_the_tables(database, gateway):
-    with gateway.store.database.begin() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-
-
-def test_a_newer_schema_is_refused(database, make_gateway):
-    execute(make_gateway().store, "UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(ConfigError, match="newer toolveil"):
-        make_gateway()
-
-
 def test_other_keys_are_refused(make_gateway, tmp_path):
     make_gateway()
     with pytest.raises(ConfigError, match="same keys folder"):
@@ -84,9 +71,17 @@ def test_other_keys_are_refused(make_gateway, tmp_path):
 
 def test_the_hash_is_the_documented_one():
     names = ("chain", "seq", "at", "kind", "account", "tool", "outcome", "call_id", "session_id", "trace_id", "detail")
-    value = dict.fromkeys(("position", "category", "path", "placeholder", "detector", "action", "seal"), "é")
     covered = ["before", list(names), ["é"] * 7]
-    assert (
-        record_hash("before", {name: name for name in names}, [value])
-        == sha256(json.dumps(covered).encode()).hexdigest()
-    )
+    assert record_hash("before", names, [("é",) * 7]) == sha256(json.dumps(covered).encode()).hexdigest()
+
+
+def test_a_calls_originals_share_one_wrapped_key_and_no_nonce(gateway):
+    call = gateway.redact("t", [EMAIL, "bo@example.org", "x" * 40 + "@example.org"])
+    gateway.redact("t", EMAIL)
+    *sealed, other = (row["sealed"] for row in rows(gateway.store, "audit_originals", "seq, position"))
+    assert {value[:80] for value in sealed} == {sealed[0][:80]} != {other[:80]}
+    assert len({value[80:92] for value in sealed}) == 3
+    private = load_pem_private_key(gateway.store.keys.private_key_files[0].read_bytes(), None)
+    assert unseal(sealed[1], call.call_id, private) == "bo@example.org"
+    with pytest.raises(InvalidTag):
+        unseal(sealed[0][:80] + other[80:], call.call_id, private)

@@ -72,7 +72,8 @@ def test_exported_heads_show_a_rewritten_or_cut_tail(store):
     heads = list(check_trail(store.database).heads.values())
     drop_triggers(store)
     *_, before, last = rows(store, "audit_records")
-    forged = record_hash(before["hash"], {**last, "tool": "x"}, rows(store, "audit_values")[-1:])
+    value = list(rows(store, "audit_values")[-1].values())[2:]
+    forged = record_hash(before["hash"], list({**last, "tool": "x"}.values())[:-1], [value])
     for statements, problem in (
         ([f"UPDATE audit_records SET tool = 'x', hash = '{forged}' WHERE seq = 4"], "rewritten"),
         (everywhere("DELETE FROM {} WHERE seq = 4"), "the tail was cut"),

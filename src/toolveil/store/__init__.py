@@ -1,19 +1,24 @@
 """Everything that is kept: keys, the audit trail and the vault, on SQLite or PostgreSQL."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
 import sqlalchemy as sa
 
 from toolveil.alerts import Alerts
-from toolveil.errors import ConfigError
+from toolveil.errors import ConfigError, StoreError
 from toolveil.policy import Policy, StoreSettings
 from toolveil.store.audit import AuditLog
 from toolveil.store.buffer import Buffer
 from toolveil.store.database import Database
-from toolveil.store.keys import Keyring
+from toolveil.store.keys import ADVICE, Keyring, make_keys_if_absent
+from toolveil.store.schema import update_schema
 from toolveil.store.tables import store_facts
 from toolveil.store.vault import Vaults
+
+_FINGERPRINT = "secret_fingerprint"
 
 
 def home_folder(settings: StoreSettings) -> Path:
@@ -27,24 +32,30 @@ class Store:
         settings = policy.store
         self.home = home_folder(settings)
         self.alerts = Alerts(policy.alerts)
-        default_address = sa.URL.create("sqlite", database=str(self.home / "toolveil.db")).render_as_string()
-        if must_exist and not settings.database_url and not (self.home / "toolveil.db").exists():
-            raise ConfigError(f"there is no store in {self.home}; set TOOLVEIL_HOME to the gateway's folder")
-        try:
+        default_file = self.home / "toolveil.db"
+        address = sa.URL.create("sqlite", database=str(default_file))
+        with _as_config_error():
+            if must_exist and not settings.database_url and not default_file.exists():
+                raise ConfigError(f"there is no store in {self.home}; set TOOLVEIL_HOME to the gateway's folder")
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.keys = Keyring((settings.keys or self.home / "keys").expanduser().absolute())
-            self.database = Database(
-                settings.database_url.get_secret_value() if settings.database_url else default_address
-            )
-        except OSError as error:
-            raise ConfigError(f"cannot use {error.filename}: {error.strerror}; set TOOLVEIL_HOME") from None
+            self.database = Database(settings.database_url.get_secret_value() if settings.database_url else address)
         try:
-            self._check_keys()
-            may_buffer = self.database.is_sqlite if settings.persistent_buffer is None else settings.persistent_buffer
-            self.audit = AuditLog(self.database, Buffer(self.home / "buffer"), self.alerts, may_buffer=may_buffer)
-        except BaseException:
+            with _as_config_error():
+                self._open(settings)
+        except BaseException as error:
             self.database.close()
+            if isinstance(error, StoreError) and self.database.file:
+                raise StoreError(f"cannot use {self.database.file.path}: {error}") from None
             raise
+
+    def _open(self, settings: StoreSettings) -> None:
+        update_schema(self.database)
+        buffer = Buffer(self.home / "buffer")
+        self.keys = self._open_keys((settings.keys or self.home / "keys").expanduser().absolute(), buffer)
+        if self.database.file:
+            self.database.file.mark_in_use()
+        may_buffer = self.database.is_sqlite if settings.persistent_buffer is None else settings.persistent_buffer
+        self.audit = AuditLog(self.database, buffer, self.alerts, may_buffer=may_buffer)
         self.vaults = Vaults(self.database, self.keys, self.audit)
 
     def close(self) -> None:
@@ -59,16 +70,29 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _check_keys(self) -> None:
-        """The first gateway leaves its secret's fingerprint, and every later one must match it."""
-        ours = self.keys.digest("fingerprint").hex()[:32]
-        query = sa.select(store_facts.c.value).where(store_facts.c.name == "secret_fingerprint")
+    def _open_keys(self, folder: Path, buffer: Buffer) -> Keyring:
+        """The first gateway makes the keys and leaves their fingerprint, and every later one must match it."""
+        query = sa.select(store_facts.c.value).where(store_facts.c.name == _FINGERPRINT)
         with self.database.begin() as connection:
-            if connection.scalar(query) is None:
-                insert = self.database.insert(store_facts).on_conflict_do_nothing()
-                connection.execute(insert, {"name": "secret_fingerprint", "value": ours})
-            if connection.scalar(query) != ours:
-                raise ConfigError(
-                    f"the keys in {self.keys.folder} are not the ones that this database is encrypted with; "
-                    "give every gateway the same keys folder (TOOLVEIL_STORE__KEYS)"
-                )
+            recorded = connection.scalar(query)
+            if recorded is None and not buffer.files():
+                make_keys_if_absent(folder)
+            keys = Keyring(folder)
+            ours = keys.digest("fingerprint").hex()[:32]
+            if recorded is None:
+                self.database.add_rows_within(connection.connection, {store_facts.name: [(_FINGERPRINT, ours)]})
+                recorded = connection.scalar(query)
+        if recorded != ours:
+            raise ConfigError(f"the keys in {folder} are not the ones that this database is encrypted with; {ADVICE}")
+        return keys
+
+
+@contextmanager
+def _as_config_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        problem = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise ConfigError(
+            f"cannot use {error.filename or 'the state folder'}: {problem}; see to that, or set TOOLVEIL_HOME"
+        ) from None

@@ -1,32 +1,21 @@
 """Step 8: writing the audit trail. Each writer has a chain of its own, so none waits on a shared head."""
 
-import os
 import threading
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from toolveil import forks
 from toolveil.alerts import Alert, Alerts
 from toolveil.errors import StoreError
 from toolveil.store.buffer import Buffer
-from toolveil.store.chain import Batch, Entry, Head
+from toolveil.store.chain import Entry, Head
 from toolveil.store.database import Database
+from toolveil.store.tables import Batch
 
 _SECONDS_BETWEEN_RETRIES = 0.5
-_LOGS: "weakref.WeakSet[AuditLog]" = weakref.WeakSet()
-
-
-def _in_child() -> None:
-    """A forked child is a new writer, and has none of its parent's threads."""
-    for log in list(_LOGS):
-        log._start_writer()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_in_child)
 
 
 @dataclass(slots=True)
@@ -51,11 +40,12 @@ class AuditLog:
         self._may_buffer = may_buffer
         self.buffer = buffer
         self._start_writer()
-        _LOGS.add(self)
+        forks.register(in_child=self._start_writer)
         self.deliver_buffered()
 
     def _start_writer(self) -> None:
-        self._head = Head.new()
+        """A forked child is a new writer, and has none of its parent's threads."""
+        self._head: Head | None = None
         self._writing = threading.Lock()
         self._joining = threading.Lock()
         self._group = _Group()
@@ -64,32 +54,32 @@ class AuditLog:
 
     def append(self, entry: Entry) -> None:
         """Returns once the entry is in the database or the buffer, and raises `StoreError` if it is in neither."""
-        with self._joining:
-            group = self._group
-            group.entries.append(entry)
-        with self._writing:
-            if group is self._group:
-                with self._joining:
-                    self._group = _Group()
-                try:
-                    self._write(group.entries)
-                    group.is_written = True
-                except StoreError as error:
-                    group.failure = str(error)
+        with forks.postponed():
+            with self._joining:
+                group = self._group
+                group.entries.append(entry)
+            with self._writing:
+                if group is self._group:
+                    with self._joining:
+                        self._group = _Group()
+                    try:
+                        head, batch = self._extend(group.entries)
+                        self._keep(batch)
+                        self._head, group.is_written = head, True
+                    except StoreError as error:
+                        group.failure = str(error)
         if not group.is_written:
             raise StoreError(group.failure or "the audit record could not be written")
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Changes to other tables and the entries that record them: both commit, or neither does."""
-        with self._writing:
-            head = self._head
+        with forks.postponed(), self._writing:
             with self._database.begin() as connection:
                 transaction = Transaction(connection, [])
                 yield transaction
-                head, batch = head.extend(transaction.entries)
-                self._head = Head.new()  # see _write
-                self._database.add_rows(batch, within=connection)
+                head, batch = self._extend(transaction.entries)
+                self._database.add_rows_within(connection.connection, batch)
             self._head = head
 
     def deliver_buffered(self) -> None:
@@ -97,19 +87,20 @@ class AuditLog:
 
     def close(self) -> None:
         self._closed.set()
-        if (retrier := self._retrier) and retrier is not threading.current_thread():
+        retrier = self._retrier
+        if retrier and retrier.is_alive() and retrier is not threading.current_thread():
             retrier.join()
+        if retrier:
             with suppress(StoreError, OSError):  # then the next start delivers them
                 self.deliver_buffered()
 
-    def _write(self, entries: list[Entry]) -> None:
-        head, batch = self._head.extend(entries)
-        try:
-            self._keep(batch)
-        except BaseException:
-            self._head = Head.new()  # a commit that reports failure may still have happened
-            raise
-        self._head = head
+    def _extend(self, entries: list[Entry]) -> tuple[Head, Batch]:
+        """The chain ends here unless the caller stores the new head.
+
+        A write that fails or is interrupted may still have happened, and a second record in its place would be dropped.
+        """
+        head, self._head = self._head or Head.new(), None
+        return head.extend(entries)
 
     def _keep(self, batch: Batch) -> None:
         if self._retrier is None:
@@ -121,8 +112,9 @@ class AuditLog:
                 if not self._may_buffer:
                     raise
                 self._alerts.send(Alert("audit_buffering", "store", f"{error}; records wait on disk"))
-                self._retrier = threading.Thread(target=self._retry, name="toolveil-audit", daemon=True)
-                self._retrier.start()
+                retrier = threading.Thread(target=self._retry, name="toolveil-audit", daemon=True)
+                retrier.start()
+                self._retrier = retrier
         try:
             self.buffer.put(batch)
         except OSError as error:
@@ -130,7 +122,7 @@ class AuditLog:
 
     def _retry(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_RETRIES):
-            with suppress(StoreError, OSError):
+            with suppress(StoreError, OSError), forks.postponed():
                 self.deliver_buffered()
                 with self._writing:  # nothing may slip into the buffer after its last delivery
                     self.deliver_buffered()

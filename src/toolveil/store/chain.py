@@ -8,26 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from toolveil.call import Finding
-from toolveil.store.tables import now
+from toolveil.store.tables import Batch, now
 
-Row = dict[str, Any]
-# Rows to insert, by the name of their table.
-Batch = dict[str, list[Row]]
-
-_RECORD_COLUMNS = (
-    "chain",
-    "seq",
-    "at",
-    "kind",
-    "account",
-    "tool",
-    "outcome",
-    "call_id",
-    "session_id",
-    "trace_id",
-    "detail",
-)
-_VALUE_COLUMNS = ("position", "category", "path", "placeholder", "detector", "action", "seal")
 # A tampered row can hold bytes.
 _ENCODER = json.JSONEncoder(default=repr)
 
@@ -57,10 +39,9 @@ class Entry:
     values: Sequence[tuple[Finding, Original | None]] = ()
 
 
-def record_hash(previous: str, record: Mapping[Any, Any], values: Iterable[Mapping[Any, Any]]) -> str:
-    covered = [previous, [record[name] for name in _RECORD_COLUMNS]]
-    covered += [[value[name] for name in _VALUE_COLUMNS] for value in values]
-    return hashlib.sha256(_ENCODER.encode(covered).encode()).hexdigest()
+def record_hash(previous: str, record: Sequence[Any], values: Iterable[Sequence[Any]]) -> str:
+    """Of a record's columns but its hash, and of each value's columns from its position on."""
+    return hashlib.sha256(_ENCODER.encode([previous, record, *values]).encode()).hexdigest()
 
 
 class Head(NamedTuple):
@@ -79,16 +60,24 @@ class Head(NamedTuple):
         batch: Batch = {"audit_records": [], "audit_values": [], "audit_originals": []}
         for entry in entries:
             seq += 1
-            record: Row = {"chain": chain, "seq": seq, "at": now(), "detail": json.dumps(entry.detail)}
-            record |= {name: getattr(entry, name) for name in _RECORD_COLUMNS[3:-1]}
-            values = []
-            for position, (finding, original) in enumerate(entry.values):
-                place = {"chain": chain, "seq": seq, "position": position}
-                facts = {name: getattr(finding, name) or "" for name in _VALUE_COLUMNS[1:-1]}
-                values.append(place | facts | {"seal": original.seal if original else ""})
-                if original:
-                    batch["audit_originals"].append(place | original._asdict())
-            last_hash = record["hash"] = record_hash(last_hash, record, values)
-            batch["audit_records"].append(record)
-            batch["audit_values"] += values
+            facts = (
+                entry.kind,
+                entry.account,
+                entry.tool,
+                entry.outcome,
+                entry.call_id,
+                entry.session_id,
+                entry.trace_id,
+            )
+            record = chain, seq, now(), *facts, json.dumps(entry.detail)
+            values = [
+                (position, f.category, f.path, f.placeholder or "", f.detector, f.action, kept.seal if kept else "")
+                for position, (f, kept) in enumerate(entry.values)
+            ]
+            last_hash = record_hash(last_hash, record, values)
+            batch["audit_records"].append((*record, last_hash))
+            batch["audit_values"] += [(chain, seq, *value) for value in values]
+            batch["audit_originals"] += [
+                (chain, seq, position, *kept) for position, (_, kept) in enumerate(entry.values) if kept
+            ]
         return Head(chain, seq, last_hash), batch

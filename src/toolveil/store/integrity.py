@@ -1,17 +1,30 @@
 """Checks the audit trail against its own hashes, and against heads that were exported earlier."""
 
 import json
+import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import sqlalchemy as sa
 
 from toolveil.store.chain import Head, Original, record_hash
 from toolveil.store.database import Database
-from toolveil.store.tables import audit_originals, audit_records, audit_values
+from toolveil.store.tables import audit_originals, audit_records, audit_values, same_place
 
-_Place = tuple[str, int, int]
+# The columns of `_JOINED`: the record's that are hashed, its hash, the value's that are hashed, and the original's.
+_KIND, _DETAIL, _HASH = map(audit_records.c.keys().index, ("kind", "detail", "hash"))
+_RECORD, _VALUE, _ORIGINAL = slice(_HASH), slice(_HASH + 1, -3), slice(-3, None)
+_JOINED = (
+    sa.select(audit_records, *list(audit_values.c)[2:], *list(audit_originals.c)[3:])
+    .outerjoin_from(audit_records, audit_values, same_place(audit_values, audit_records))
+    .outerjoin(audit_originals, same_place(audit_originals, audit_values))
+    .order_by(audit_records.c.chain, audit_records.c.seq, audit_values.c.position)
+    .execution_options(yield_per=2000)
+)
 
 
 @dataclass
@@ -21,60 +34,63 @@ class Integrity:
     problems: list[str] = field(default_factory=list)
 
 
-def _records(connection: sa.Connection) -> Iterator[list[sa.RowMapping]]:
-    """Each record as its joined rows, one for each value, in chain order."""
-    record, value, original = audit_records.c, audit_values.c, audit_originals.c
-    joined = audit_records.outerjoin(audit_values, (value.chain == record.chain) & (value.seq == record.seq)).outerjoin(
-        audit_originals,
-        (original.chain == value.chain) & (original.seq == value.seq) & (original.position == value.position),
-    )
-    query = sa.select(audit_records, *list(value)[2:], *list(original)[3:]).select_from(joined)
-    query = query.order_by(record.chain, record.seq, value.position).execution_options(yield_per=2000)
-    for _, rows in groupby(connection.execute(query).mappings(), key=lambda row: (row["chain"], row["seq"])):
-        yield list(rows)
+class _GoneOriginals:
+    """Their places, in a temporary database: after retention there are as many as the trail has values."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute(
+            "CREATE TABLE places (chain, seq, position, is_erased, PRIMARY KEY (chain, seq, position)) WITHOUT ROWID"
+        )
+
+    def add_missing(self, chain: str, seq: int, position: int) -> None:
+        self._database.execute("INSERT OR IGNORE INTO places VALUES (?, ?, ?, FALSE)", (chain, seq, position))
+
+    def add_erased(self, places: list[list[Any]]) -> None:
+        self._database.executemany("INSERT OR REPLACE INTO places VALUES (?, ?, ?, TRUE)", places)
+
+    def not_erased(self) -> Iterator[tuple[str, int]]:
+        return self._database.execute("SELECT chain, seq FROM places WHERE NOT is_erased")
+
+    def close(self) -> None:
+        self._database.close()
 
 
 def check_trail(database: Database, exported: Iterable[Head] = ()) -> Integrity:
     result = Integrity()
     expected = {(head.chain, head.seq): head.hash for head in exported}
-    missing: set[_Place] = set()
-    erased: set[_Place] = set()
-    with database.snapshot() as connection:
-        for rows in _records(connection):
-            record, values = rows[0], [row for row in rows if row["position"] is not None]
-            chain, seq = record["chain"], record["seq"]
-            previous = result.heads.get(chain, Head(chain))
-            is_intact = False
+    with closing(_GoneOriginals()) as gone, database.snapshot() as connection:
+        for (chain, seq), group in groupby(connection.execute(_JOINED), key=itemgetter(0, 1)):
+            rows = [row[:] for row in group]
+            record, stored_hash = rows[0][_RECORD], rows[0][_HASH]
+            values = [value for row in rows if (value := row[_VALUE])[0] is not None]
+            previous = result.heads.get(chain) or Head(chain)
             if seq != previous.seq + 1:
                 result.problems.append(f"chain {chain}: a record was removed before record {seq}")
-            elif not (is_intact := record_hash(previous.hash, record, values) == record["hash"]):
+            elif record_hash(previous.hash, record, values) != stored_hash:
                 result.problems.append(f"chain {chain}: record {seq} was edited or moved")
-            if expected.pop((chain, seq), record["hash"]) != record["hash"]:
+            elif record[_KIND] == "erase":
+                gone.add_erased(json.loads(record[_DETAIL])["erased"])
+            if expected.pop((chain, seq), stored_hash) != stored_hash:
                 result.problems.append(f"chain {chain}: rewritten at or before record {seq}, the exported head")
-            if is_intact and record["kind"] == "erase":
-                erased.update(map(tuple, json.loads(record["detail"])["erased"]))
-            for value in values:
-                if value["sealed"] is None:
-                    missing.update([(chain, seq, value["position"])] if value["seal"] else [])
-                elif not _is_sealed_as_recorded(value):
+            for (position, *_, seal), row in zip(values, rows, strict=False):
+                original = Original(*row[_ORIGINAL])
+                if original.sealed is None:
+                    if seal:
+                        gone.add_missing(chain, seq, position)
+                elif not isinstance(original.sealed, bytes) or original.seal != seal:
                     result.problems.append(f"chain {chain}: an original of record {seq} was edited")
-            result.heads[chain] = Head(chain, seq, record["hash"])
+            result.heads[chain] = Head(chain, seq, stored_hash)
             result.records += 1
         result.problems += _strays(connection)
-    for chain, seq, _ in sorted(missing - erased):
-        result.problems.append(f"chain {chain}: an original of record {seq} was removed with no erasure record")
+        for chain, seq in gone.not_erased():
+            result.problems.append(f"chain {chain}: an original of record {seq} was removed with no erasure record")
     for chain, seq in expected:
         result.problems.append(f"chain {chain}: record {seq}, the exported head, is gone; the tail was cut")
     return result
 
 
-def _is_sealed_as_recorded(value: sa.RowMapping) -> bool:
-    sealed = value["sealed"]
-    return isinstance(sealed, bytes) and Original(value["key_id"], value["tag"], sealed).seal == value["seal"]
-
-
 def _strays(connection: sa.Connection) -> list[str]:
-    value, record = audit_values.c, audit_records.c
-    has_record = sa.exists().where(record.chain == value.chain, record.seq == value.seq)
-    strays = connection.execute(sa.select(value.chain, value.seq).where(~has_record).distinct())
+    has_record = sa.exists().where(same_place(audit_records, audit_values))
+    strays = connection.execute(sa.select(audit_values.c.chain, audit_values.c.seq).where(~has_record).distinct())
     return [f"chain {chain}: record {seq} is gone, and its values remain" for chain, seq in strays]

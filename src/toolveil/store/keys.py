@@ -6,17 +6,21 @@ private/ID.pem      opens them; a gateway never reads it, and it should be moved
 """
 
 import hashlib
-import hmac
+import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hpke, serialization
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from toolveil import categories
 from toolveil.detect.phrases import comparable
@@ -27,10 +31,16 @@ _HPKE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _PEM = serialization.Encoding.PEM
 _PAD_TO = 32
 _NONCE_BYTES = 12
+_TAG_BYTES = 16
+_WRAPPED_KEY_BYTES = 32 + 32 + _TAG_BYTES  # HPKE's encapsulation, and the call's key
+_STATED_ID = re.compile(rb"Key id: (\S+)")
+ADVICE = "restore them from a backup, and give every gateway the same keys folder (TOOLVEIL_STORE__KEYS)"
+
+Key = TypeVar("Key")
 
 
 def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
+    return text.encode("utf-8", "surrogatepass")
 
 
 def _padded(text: str) -> bytes:
@@ -43,6 +53,14 @@ def _unpadded(data: bytes) -> str:
     return data.rstrip(b"\0")[:-1].decode(errors="surrogatepass")
 
 
+def _decrypted(key: bytes, data: bytes) -> str:
+    return _unpadded(AESGCM(key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None))
+
+
+def _wrapping(call_id: str) -> bytes:
+    return _bytes(f"call key {call_id}")
+
+
 def key_id(public: X25519PublicKey) -> str:
     return hashlib.sha256(public.public_bytes_raw()).hexdigest()[:16]
 
@@ -53,7 +71,8 @@ def make_audit_key(folder: Path, private_folder: Path | None = None) -> Path:
     path = (private_folder or folder / "private") / f"{key_id(private.public_key())}.pem"
     write_private(path, private.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
     public = private.public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    write_private(folder / "audit-public.pem", public)
+    # Any 32 bytes are a public key, so without its id a damaged file would seal originals to nobody.
+    write_private(folder / "audit-public.pem", f"Key id: {path.stem}\n".encode() + public)
     return path
 
 
@@ -77,8 +96,10 @@ def load_private_keys(places: Iterable[Path]) -> dict[str, X25519PrivateKey]:
     return found
 
 
-def _make_keys(folder: Path) -> None:
+def make_keys_if_absent(folder: Path) -> None:
     """All files appear at once, so that processes starting together end up with the same keys."""
+    if folder.exists() and any(folder.iterdir()):
+        return
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=folder.parent))
     try:
@@ -92,21 +113,36 @@ def _make_keys(folder: Path) -> None:
             raise
 
 
+def _read_secret(data: bytes) -> bytes | None:
+    secret = bytes.fromhex(data.decode())
+    return secret if len(secret) == 32 else None
+
+
+def _read_public(data: bytes) -> X25519PublicKey | None:
+    public, stated = serialization.load_pem_public_key(data), _STATED_ID.match(data)
+    if isinstance(public, X25519PublicKey) and (not stated or stated[1].decode() == key_id(public)):
+        return public
+    return None
+
+
+def _load(file: Path, read: Callable[[bytes], Key | None]) -> Key:
+    problem = "it is damaged"
+    try:
+        if key := read(file.read_bytes()):
+            return key
+    except OSError as error:
+        problem = error.strerror or problem
+    except (ValueError, UnsupportedAlgorithm):
+        pass
+    raise ConfigError(f"cannot use {file}: {problem}. This store needs its own keys; {ADVICE}")
+
+
 class Keyring:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        try:
-            if not (folder / "secret.key").exists():
-                _make_keys(folder)
-            self._secret = bytes.fromhex((folder / "secret.key").read_text())
-            public = serialization.load_pem_public_key((folder / "audit-public.pem").read_bytes())
-        except (OSError, ValueError) as error:
-            problem = error.strerror if isinstance(error, OSError) else "a key file is damaged"
-            raise ConfigError(f"cannot use the keys in {folder}: {problem}") from None
-        if len(self._secret) != 32 or not isinstance(public, X25519PublicKey):
-            raise ConfigError(f"cannot use the keys in {folder}: a key file is damaged")
-        self._public = public
-        self.audit_key_id = key_id(public)
+        self._mac = HMAC(_load(folder / "secret.key", _read_secret), SHA256())
+        self._public = _load(folder / "audit-public.pem", _read_public)
+        self.audit_key_id = key_id(self._public)
 
     @property
     def private_key_files(self) -> list[Path]:
@@ -114,8 +150,10 @@ class Keyring:
 
     def digest(self, purpose: str, *parts: str) -> bytes:
         """A keyed hash. Each part is prefixed with its length, so that no two lists read alike."""
-        message = b"".join(b"%d:%s" % (len(data), data) for data in map(_bytes, (purpose, *parts)))
-        return hmac.digest(self._secret, message, "sha256")
+        mac = self._mac.copy()
+        for data in map(_bytes, (purpose, *parts)):
+            mac.update(b"%d:%s" % (len(data), data))
+        return mac.finalize()
 
     def hashed(self, value: str) -> str:
         return "sha256::" + self.digest("placeholder", value).hex()[:32]
@@ -125,9 +163,19 @@ class Keyring:
         form = comparable(value, category)
         return self.digest("tag", form[-9:] if category == categories.PHONE and form.isdigit() else form).hex()[:32]
 
-    def seal(self, value: str, call_id: str) -> bytes:
-        """Only the private audit key opens this."""
-        return _HPKE.encrypt(_padded(value), self._public, info=_bytes(call_id))
+    def sealer(self, call_id: str) -> Callable[[str], bytes]:
+        """Seals one call's values, under a fresh key that only the private audit key unwraps.
+
+        Each sealed value carries the wrapped key, so it is opened and erased with no regard to the others.
+        """
+        key = AESGCM.generate_key(256)
+        wrapped, cipher, numbers = _HPKE.encrypt(key, self._public, info=_wrapping(call_id)), AESGCM(key), count()
+
+        def seal(value: str) -> bytes:
+            nonce = next(numbers).to_bytes(_NONCE_BYTES)
+            return wrapped + nonce + cipher.encrypt(nonce, _padded(value), None)
+
+        return seal
 
     def encrypt(self, text: str, *scope: str) -> bytes:
         """The gateway can read this back, but only under the same scope."""
@@ -136,11 +184,13 @@ class Keyring:
 
     def decrypt(self, data: bytes, *scope: str) -> str:
         try:
-            cipher = AESGCM(self.digest("cipher", *scope))
-            return _unpadded(cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None))
+            return _decrypted(self.digest("cipher", *scope), data)
         except (InvalidTag, ValueError):
             raise StoreError("a stored value was altered, or belongs somewhere else") from None
 
 
 def unseal(sealed: bytes, call_id: str, private: X25519PrivateKey) -> str:
-    return _unpadded(_HPKE.decrypt(sealed, private, info=_bytes(call_id)))
+    if len(sealed) % _PAD_TO == _TAG_BYTES:  # release 0.1.0 sealed each value with HPKE itself, and no nonce is stored
+        return _unpadded(_HPKE.decrypt(sealed, private, info=_bytes(call_id)))
+    key = _HPKE.decrypt(sealed[:_WRAPPED_KEY_BYTES], private, info=_wrapping(call_id))
+    return _decrypted(key, sealed[_WRAPPED_KEY_BYTES:])

@@ -2,10 +2,13 @@
 
 import time
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import BigInteger, Column, ColumnElement, Integer, LargeBinary, MetaData, Table, Text, and_
+from sqlalchemy import BigInteger, Column, ColumnElement, Index, Integer, LargeBinary, MetaData, Table, Text, and_
 
 metadata = MetaData()
+# Rows by the name of their table, each with its columns in the table's order.
+Batch = dict[str, list[tuple[Any, ...]]]
 
 
 def now() -> int:
@@ -77,6 +80,8 @@ vaults = Table(
     metadata,
     Column("scope", Text, primary_key=True),
     Column("expires_at", BigInteger, nullable=False, index=True),
+    # Grows with each change. It starts at the time, so a vault that expires and is made again never repeats one.
+    Column("version", BigInteger, nullable=False),
 )
 
 vault_entries = Table(
@@ -86,6 +91,9 @@ vault_entries = Table(
     Column("token", Text, primary_key=True),
     Column("tag", Text, nullable=False, unique=True),
     Column("encrypted", LargeBinary, nullable=False),
+    # The vault's, when the entry was added.
+    Column("version", BigInteger, nullable=False),
+    Index("ix_vault_entries_version", "scope", "version"),
 )
 
 api_keys = Table(

@@ -1,12 +1,14 @@
 """Tokens and their values, encrypted in the database, so that a session can outlive its process."""
 
 import threading
-from collections.abc import Callable, Collection, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import Any
 
 import sqlalchemy as sa
 
+from toolveil import forks
 from toolveil.errors import StoreError
 from toolveil.logs import log
 from toolveil.placeholders import Values, new_token
@@ -27,7 +29,9 @@ _entry = vault_entries.c
 _IS_LIVE = sa.exists().where(vaults.c.scope == sa.bindparam("vault"), vaults.c.expires_at > sa.bindparam("now"))
 _IN_LIVE_VAULT = (_entry.scope == sa.bindparam("vault")) & _IS_LIVE
 _CHOSEN = _IN_LIVE_VAULT & _entry.token.in_(sa.bindparam("keys", expanding=True))
-_READ_ALL = sa.select(_entry.token, _entry.encrypted).where(_IN_LIVE_VAULT)
+_READ_NEWER = sa.select(_entry.token, _entry.encrypted, _entry.version).where(
+    _IN_LIVE_VAULT, _entry.version > sa.bindparam("seen")
+)
 _READ = sa.select(_entry.token, _entry.encrypted).where(_CHOSEN)
 _CONSUME = sa.delete(vault_entries).where(_CHOSEN).returning(_entry.token, _entry.encrypted)
 _TOKENS_BY_TAG = sa.select(_entry.tag, _entry.token).where(_entry.tag.in_(sa.bindparam("keys", expanding=True)))
@@ -39,6 +43,11 @@ _DROP = sa.delete(vaults).returning(vaults.c.scope)
 _DROP_IF_EXPIRED = _DROP.where(_IS_THIS, _IS_EXPIRED)
 # Whoever changes a vault locks its row first, so writers of one vault take turns and cannot deadlock.
 _LOCK = sa.select(vaults.c.scope).where(_IS_THIS).with_for_update()
+_RENEW = sa.text("""
+    INSERT INTO vaults (scope, expires_at, version) VALUES (:vault, :expires_at, :now)
+    ON CONFLICT (scope) DO UPDATE SET expires_at = excluded.expires_at, version = vaults.version + 1
+    RETURNING version
+""")
 _DROP_EXPIRED = _DROP.where(vaults.c.scope.in_(_EXPIRED.with_for_update(skip_locked=True)), _IS_EXPIRED)
 
 
@@ -53,14 +62,9 @@ class Vaults:
 
     def __init__(self, database: Database, keys: Keyring, audit: AuditLog) -> None:
         self.database, self.keys, self.audit = database, keys, audit
-        insert = database.insert(vaults)
-        self.renew = insert.on_conflict_do_update(
-            index_elements=["scope"], set_={"expires_at": insert.excluded.expires_at}
-        )
-        self.add = database.insert(vault_entries).on_conflict_do_nothing().returning(_entry.tag, _entry.token)
         self.needs_scrub = True  # a process that crashed may have left one undone
-        self._closed = threading.Event()
-        self._purger: threading.Thread | None = None
+        self._forget_purger()
+        forks.register(in_child=self._forget_purger)
         self._try_to_purge()
 
     def open(self, account: str, policy: str, vault_id: str, ttl: float = DEFAULT_TTL) -> "Vault":
@@ -70,7 +74,7 @@ class Vaults:
         return Vault(self, self.keys.digest("vault", account, policy, vault_id).hex()[:32], ttl)
 
     def keep_purged(self) -> None:
-        if not (self._purger and self._purger.is_alive()):  # after a fork it is not
+        if not self._purger:
             purger = threading.Thread(target=self._purge_regularly, name="toolveil-vault", daemon=True)
             purger.start()
             self._purger = purger
@@ -89,9 +93,13 @@ class Vaults:
 
     def close(self) -> None:
         self._closed.set()
-        if self._purger and self._purger.is_alive():
+        if self._purger and self._purger is not threading.current_thread():
             self._purger.join()
             self._try_to_purge()
+
+    def _forget_purger(self) -> None:
+        self._closed = threading.Event()
+        self._purger: threading.Thread | None = None
 
     def _purge_regularly(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_PURGES):
@@ -130,44 +138,50 @@ class Vault:
 
     def __init__(self, owner: Vaults, scope: str, ttl: float) -> None:
         self._owner, self._keys, self._scope, self._ttl = owner, owner.keys, scope, ttl
-        # The last `contents`, which a session asks for before every call. A token's value never changes.
-        self._opened: dict[str, str] = {}
 
-    def _where(self) -> dict[str, object]:
+    def _where(self) -> dict[str, Any]:
         return {"vault": self._scope, "now": now()}
 
-    def _decrypted(self, rows: sa.Result[str, bytes]) -> dict[str, str]:
-        opened = self._opened
-        return {token: opened.get(token) or self._keys.decrypt(data, self._scope, token) for token, data in rows.all()}
+    def _decrypted(self, rows: Iterable[sa.Row[*tuple[Any, ...]]]) -> dict[str, str]:
+        return {token: self._keys.decrypt(data, self._scope, token) for token, data, *_ in rows}
+
+    def added_since(self, version: int) -> tuple[dict[str, str], int]:
+        """Tokens with their values, and the version to ask with the next time. Since 0 is all of them."""
+        with self._owner.database.begin(durable=False) as connection:
+            rows = connection.execute(_READ_NEWER, self._where() | {"seen": version}).all()
+        return self._decrypted(rows), max((row[2] for row in rows), default=version)
 
     def contents(self) -> dict[str, str]:
+        return self.added_since(0)[0]
+
+    def value_of(self, token: str) -> str:
+        """Empty if the token is not here. Nothing is recorded, so the value must not leave the gateway."""
         with self._owner.database.begin(durable=False) as connection:
-            self._opened = self._decrypted(connection.execute(_READ_ALL, self._where()))
-        return dict(self._opened)
+            return self._decrypted(connection.execute(_READ, self._where() | {"keys": [token]})).get(token, "")
 
     def issue(self, values: Values, present: Container[str]) -> dict[str, str]:
         unissued = {self._keys.digest("vault tag", self._scope, value).hex()[:32]: value for value in values}
         tokens = {}
+        database, where = self._owner.database, self._where()
         # The call's audit record follows, and its sync takes this commit to disk too.
-        with self._owner.database.begin(durable=False) as connection:
-            if connection.execute(_DROP_IF_EXPIRED, self._where()).first():
+        with database.begin(durable=False) as connection:
+            if connection.execute(_DROP_IF_EXPIRED, where).first():
                 connection.execute(_EMPTY, {"keys": [self._scope]})
                 self._owner.needs_scrub = True
-            connection.execute(self._owner.renew, {"scope": self._scope, "expires_at": now() + int(self._ttl * 1e6)})
+            version = connection.execute(_RENEW, where | {"expires_at": now() + int(self._ttl * 1e6)}).scalar_one()
             for _ in range(_MOST_COLLISIONS):
                 for part in _in_parts(unissued):
                     for tag, token in connection.execute(_TOKENS_BY_TAG, {"keys": part}):
                         tokens[unissued.pop(tag)] = token
-                rows = [self._row(tag, value, new_token(values[value], present)) for tag, value in unissued.items()]
-                for tag, token in connection.execute(self._owner.add, rows) if rows else ():
-                    tokens[unissued.pop(tag)] = token
                 if not unissued:
                     return tokens
+                # A row whose token is taken is left out, and the next round sees that.
+                rows = []
+                for tag, value in unissued.items():
+                    token = new_token(values[value], present)
+                    rows.append((self._scope, token, tag, self._keys.encrypt(value, self._scope, token), version))
+                database.add_rows_within(connection.connection, {vault_entries.name: rows})
         raise StoreError("the vault could not issue a token")
-
-    def _row(self, tag: str, value: str, token: str) -> dict[str, object]:
-        encrypted = self._keys.encrypt(value, self._scope, token)
-        return {"scope": self._scope, "token": token, "tag": tag, "encrypted": encrypted}
 
     @contextmanager
     def redeem(

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `Database` opens the connection and holds the lock."""
+"""Alembic's entry point. `update_schema` opens the connection and holds the lock."""
 
 from alembic import context
 
