@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, count
 
 from toolveil import categories
 from toolveil.call import Action, Finding
@@ -96,7 +96,7 @@ class Judge:
         """In the order of the document. Spans that the policy does not count as personal are left out."""
         if not scan.spans:
             return []
-        order = {field: index for index, field in enumerate(scan.fields)}
+        order = dict(zip(scan.fields, count()))
         spans = sorted(scan.spans, key=lambda span: (order[span.field], span.start))
         exempt: dict[Field, tuple[list[int], list[int]]] = {}
         decisions = []
@@ -128,13 +128,12 @@ class Judge:
         if self.tool.block and any(entry.covers(path, category) for entry in self.tool.block):
             return "blocked"
         allowances = [entry for entry in self.tool.allow if entry.covers(path, category)]
-        if any(not entry.known_only for entry in allowances):
+        if not allowances:
+            return "passed" if self.tool.inside else "redacted"
+        if any(not entry.known_only for entry in allowances) or (category, comparable(span.text, category)) in declared:
             return "passed"
-        if allowances and (category, comparable(span.text, category)) in declared:
-            return "passed"
-        if allowances:  # where tokens are restored, redacting a stranger's value would hand it over after all
-            return "blocked" if any(entry.covers(path, category) for entry in self.tool.restore) else "redacted"
-        return "passed" if self.tool.inside else "redacted"
+        # Where tokens are restored, redacting a stranger's value would hand it over after all.
+        return "blocked" if any(entry.covers(path, category) for entry in self.tool.restore) else "redacted"
 
     def _is_exempt(self, span: Span, cache: dict[Field, tuple[list[int], list[int]]]) -> bool:
         if span.category == categories.EMAIL and self._domains and span.text.count("@") == 1:

@@ -55,33 +55,32 @@ class Numbering:
     """`<EMAIL_1>`, `<EMAIL_2>`, ...: one number for each value."""
 
     def __init__(self) -> None:
-        self._numbers: dict[str, tuple[str, int]] = {}
+        self._forms: dict[str, tuple[str, ...]] = {}
         self._counts: Counter[str] = Counter()
 
-    def _number(self, value: str, category: str, present: Container[str]) -> tuple[str, int]:
-        while value not in self._numbers or any(form in present for form in _numbered(*self._numbers[value])):
-            self._counts[category] += 1
-            self._numbers[value] = category, self._counts[category]
-        return self._numbers[value]
+    def _numbered(self, value: str, category: str, present: Container[str]) -> tuple[str, ...]:
+        """The value's placeholder and then, for an email address, its stand-in."""
+        forms = self._forms.get(value)
+        while not forms or forms[0] in present or forms[-1] in present:
+            number = self._counts[category] = self._counts[category] + 1
+            typed = f"<{category}_{number}>"
+            forms = (typed, f"user{number}@redacted.invalid") if category == categories.EMAIL else (typed,)
+        self._forms[value] = forms
+        return forms
 
     def typed(self, value: str, category: str, present: Container[str]) -> str:
         """`present` holds the placeholders that the input already has, which may stand for something else."""
-        return _numbered(*self._number(value, category, present))[0]
+        return self._numbered(value, category, present)[0]
 
     def stand_in(self, value: str, category: str, present: Container[str]) -> str:
         """A dummy of the value's own format, for a tool whose schema refuses a placeholder."""
         if category == categories.EMAIL:
-            return _numbered(*self._number(value, category, present))[1]
+            return self._numbered(value, category, present)[-1]
         if category == categories.DATE_OF_BIRTH and re.match(r"\d{4}-", value):
             return "1900-01-01"
         if category == categories.IP_ADDRESS:
             return "::" if ":" in value else "0.0.0.0"
         return "".join("0" if c.isdigit() else "X" if c.isupper() else "x" if c.isalnum() else c for c in value)
-
-
-def _numbered(category: str, number: int) -> tuple[str, ...]:
-    typed = f"<{category}_{number}>"
-    return (typed, f"user{number}@redacted.invalid") if category == categories.EMAIL else (typed,)
 
 
 class Placeholders:

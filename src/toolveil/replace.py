@@ -5,7 +5,8 @@ from typing import Any
 
 from toolveil.decide import Decision, Judge, shape_change
 from toolveil.detect import Scan
-from toolveil.payload import Edit, Field, Kind, Spellings
+from toolveil.payload import Edit, Field, Spellings
+from toolveil.payload.fields import NUMBER, STRING
 from toolveil.placeholders import Placeholders
 from toolveil.tool_schema import ToolSchema
 
@@ -21,10 +22,11 @@ def replace(
     schema: ToolSchema | None,
 ) -> Any:
     """Give each redaction its placeholder, and return the arguments with those spliced in."""
-    values = {d.span.original: d.span.category for d in redactions if d.span.field.kind is not Kind.NUMBER}
+    originals = [None if d.span.field.kind is NUMBER else d.span.original for d in redactions]
+    values = {value: d.span.category for value, d in zip(originals, redactions, strict=True) if value is not None}
     assigned = placeholders.assign(values, judge.tool.style, scan.placeholders)
-    for decision in redactions:
-        decision.placeholder = "0" if decision.span.field.kind is Kind.NUMBER else assigned[decision.span.original]
+    for decision, value in zip(redactions, originals, strict=True):
+        decision.placeholder = "0" if value is None else assigned[value]
     arguments = _splice(scan, redactions, spellings)
 
     broken = set(schema.newly_broken(scan.payload.arguments, arguments)) if schema else None
@@ -37,7 +39,7 @@ def replace(
                 # An error on a whole object (anyOf) may be due to a neighbour; step 7 has the last word.
                 if span.field.path in broken or not judge.tool.reshape:
                     raise shape_change(scan, span, SCHEMA_PROBLEM)
-            elif span.field.kind is Kind.STRING:
+            elif span.field.kind is STRING:
                 decision.placeholder = placeholders.stand_in(span.text, span.category, scan.placeholders)
     return _splice(scan, redactions, spellings)
 
@@ -46,7 +48,7 @@ def _splice(scan: Scan, redactions: list[Decision], spellings: Spellings) -> Any
     edits: defaultdict[Field, list[Edit]] = defaultdict(list)
     for decision in redactions:
         field, start, end = decision.span[:3]
-        if field.kind is Kind.NUMBER:
+        if field.kind is NUMBER:
             edits[field] = [Edit(0, len(field.text), "0")]
         else:
             assert decision.placeholder

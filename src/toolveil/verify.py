@@ -1,6 +1,7 @@
 """Step 7: read the result afresh, as the tool will, and trust nothing that step 6 says about it."""
 
 from collections.abc import Container
+from itertools import repeat
 from typing import Any
 
 from toolveil.decide import Decision, Declared, Judge, Paths
@@ -35,8 +36,9 @@ def verify(
         place = Paths(scan).place(broken[0])
         raise Blocked(f"the redacted call breaks the tool's JSON Schema at {place}; allow that path", Cause.SHAPE)
 
-    untouched = {(field.label, field.text) for field in scan.fields} - {(field.label, field.text) for field in edited}
-    result.add(rules.detect(result, (field for field in result.fields if (field.label, field.text) not in untouched)))
+    # What the rules have already read under the same label, and was left as it was, needs no second reading.
+    read = {(field.label, field.text) for field in scan.fields} - {(field.label, field.text) for field in edited}
+    result.add(rules.detect(result, (field for field in result.fields if (field.label, field.text) not in read)))
     written = {decision.placeholder for decision in redactions}
     for decision in judge.decide(result, declared):
         span = decision.span
@@ -52,7 +54,5 @@ def _same_structure(before: Any, after: Any, edited: Container[Field]) -> bool:
     if isinstance(before, dict):
         before, after = [*before, *before.values()], [*after, *after.values()]
     if isinstance(before, list):
-        return len(before) == len(after) and all(
-            _same_structure(*pair, edited) for pair in zip(before, after, strict=True)
-        )
+        return len(before) == len(after) and all(map(_same_structure, before, after, repeat(edited)))
     return before is after

@@ -12,6 +12,7 @@ from toolveil.policy import ToolPolicy
 # Stands in for text that is already accounted for. Parsing removes it from the input, so it cannot be forged.
 TAKEN = "\x00"
 
+_SHORT = 200
 _FREE = re.compile(rb"\x00+")
 _CORE = re.compile(r"[^\W_](?:.*[^\s\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e])?", re.DOTALL)
 
@@ -47,23 +48,23 @@ class Scan:
         self.placeholders: set[str] = set()
         self._claims: dict[Field, _Claims] = {}
         for field in self.fields:
-            if len(field.text) > 3:
-                for match in placeholders.finditer(field.text):
-                    self._claims_in(field).take(*match.span())
-                    self.placeholders.add(match[0])
+            match = placeholders.search(field.text)
+            while match:
+                self._claims_in(field).take(*match.span())
+                self.placeholders.add(match[0])
+                match = placeholders.search(field.text, match.end())
         # An attachment blocks the call or passes whole. Its base64 is no text, and a chance match would destroy it.
         for field, attachment in payload.attachments:
             self._claims_in(field).hide(attachment.start, attachment.end)
 
     def _claims_in(self, field: Field) -> "_Claims":
-        if field not in self._claims:
-            self._claims[field] = _Claims(field.text)
-        return self._claims[field]
+        if not (claims := self._claims.get(field)):
+            claims = self._claims[field] = _Claims(field.text)
+        return claims
 
     def remaining(self, field: Field) -> str:
         """The field's text with placeholders, attachments and spans blanked out, at the same offsets."""
-        claims = self._claims.get(field)
-        return claims.remaining() if claims else field.text
+        return self._claims[field].remaining() if field in self._claims else field.text
 
     def is_taken(self, field: Field, position: int) -> bool:
         claims = self._claims.get(field)
@@ -94,9 +95,9 @@ class Scan:
                     continue  # it would not be replaced, and would hide what is found inside
                 start, end = min(start, blobs[0][0]), max(end, blobs[-1][1])  # base64 is replaced whole or not at all
             claims = self._claims_in(field)
-            for part in claims.free_parts(start, end):
-                claims.take(*part)
-                added.append(Span(field, *part, category, detector))
+            for first, last in claims.free_parts(start, end):
+                claims.take(first, last)
+                added.append(Span(field, first, last, category, detector))
         self.spans += added
         return added
 
@@ -108,7 +109,8 @@ class _Claims:
 
     def __init__(self, text: str) -> None:
         self._text = self._blanked = text
-        self._new: list[tuple[int, int]] = []
+        # Stretches still to be blanked. A long text is copied once for all of them.
+        self._new: list[tuple[int, int]] | None = None
         self.mask = bytearray(len(text))
 
     def take(self, start: int, end: int) -> None:
@@ -116,11 +118,16 @@ class _Claims:
         self.hide(start, end)
 
     def hide(self, start: int, end: int) -> None:
-        self._new.append((start, end))
+        if self._new is not None:
+            self._new.append((start, end))
+        elif len(self._text) > _SHORT:
+            self._new = [(start, end)]
+        else:
+            self._blanked = self._blanked[:start] + TAKEN * (end - start) + self._blanked[end:]
 
     def remaining(self) -> str:
         if self._new:
-            self._blanked, self._new = blank(self._blanked, self._new), []
+            self._blanked, self._new = blank(self._blanked, self._new), None
         return self._blanked
 
     def free_parts(self, start: int, end: int) -> list[tuple[int, int]]:
@@ -138,7 +145,7 @@ def blank(text: str, ranges: Iterable[tuple[int, int]]) -> str:
         if end > position:
             pieces += (text[position:start], TAKEN * (end - max(start, position)))
             position = end
-    return "".join([*pieces, text[position:]])
+    return "".join(pieces) + text[position:]
 
 
 def _blobs_touched(field: Field, start: int, end: int) -> tuple[tuple[int, int], ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from toolveil import categories
 from toolveil.detect import Scan, Span
-from toolveil.detect.phrases import Phrases, words_of
+from toolveil.detect.phrases import Phrases, may_occur, vocabulary_of, words_of
 from toolveil.payload import Kind
 
 # Alone, these names are as often a word, a month or a place. They need fresh detection each time.
@@ -69,15 +69,23 @@ class KnownValues:
     def detect(self, scan: Scan) -> Iterator[Span]:
         if not self._phrases:
             return
-        found: dict[str, list[tuple[int, int, str]]] = {}  # large payloads repeat their keys
+        found: dict[str, tuple[tuple[int, int, str], ...]] = {}  # large payloads repeat their keys
         for field in scan.fields:
             if (text := scan.remaining(field)) not in found:
-                found[text] = list(self._phrases.find(text))
+                found[text] = tuple(self._phrases.find(text))
             for start, end, category in found[text]:
                 if category == categories.PERSON_NAME and _is_part_of_user_id(text, start):
                     continue
                 if field.kind is Kind.STRING or not _is_part_of_identifier(text, start, end):
                     yield Span(field, start, end, category, "known")
+
+
+def repeats(scan: Scan, found: Iterable[Span]) -> Iterator[Span]:
+    """The other places in this call where the values stand."""
+    # Most values stand only once, and ruling one out costs far less than learning it.
+    vocabulary = vocabulary_of(set(map(scan.remaining, scan.fields)))
+    values = dict.fromkeys((span.category, span.text) for span in found)
+    return KnownValues(value for value in values if may_occur(value[1], vocabulary)).detect(scan)
 
 
 def _is_part_of_user_id(text: str, start: int) -> bool:

@@ -1,7 +1,7 @@
 """Finds any of many phrases as whole words, whatever their case and the punctuation between the words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from toolveil.letters import MARKS, UNSPACED, WORD_CHAR
@@ -26,6 +26,24 @@ def comparable(value: str, category: str) -> str:
     return fold(value).strip().lower() if category in ("EMAIL", "IP_ADDRESS") else "".join(words_of(value))
 
 
+def vocabulary_of(texts: Iterable[str]) -> set[str]:
+    return {word.casefold() for word in {match[0] for match in _WORD.finditer("\n".join(texts))}}
+
+
+def may_occur(phrase: str, vocabulary: set[str]) -> bool:
+    """False if `Phrases` could not find it in any text that is made of these words."""
+    forms = _forms(fold(phrase))
+    return vocabulary.issuperset(forms[0][:_MOST_WORDS]) or vocabulary.issuperset(forms[-1])
+
+
+def _forms(phrase: str) -> tuple[list[str], ...]:
+    """The runs of words that stand for a phrase."""
+    words = list(map(str.casefold, _WORD.findall(phrase)))
+    joined = "".join(words)
+    # A number is the same with or without its separators.
+    return (words, [joined]) if joined.isdigit() else (words,)
+
+
 class _Spelling(NamedTuple):
     phrase: str
     category: str
@@ -48,15 +66,12 @@ class Phrases:
         phrase = fold(phrase)
         if not (first := _WORD.search(phrase)):
             return
-        words = [word.casefold() for word in _WORD.findall(phrase)]
-        joined = "".join(words)
-        # A number is the same with or without its separators.
-        for form in (words, [joined]) if joined.isdigit() else (words,):
+        for form in _forms(phrase):
             node = self._root
             for word in form[:_MOST_WORDS]:
                 node = node.setdefault(word, {})
             spellings = node.get(_END, ())
-            if all(spelling.phrase != phrase for spelling in spellings):
+            if not spellings or all(spelling.phrase != phrase for spelling in spellings):
                 new = _Spelling(phrase, category, first.start(), len(form) > _MOST_WORDS)
                 node[_END] = (*spellings[1 - _MOST_SPELLINGS :], new)
 

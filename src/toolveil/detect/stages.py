@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from toolveil.detect import Detector, Scan
-from toolveil.detect.known import KnownValues
+from toolveil.detect.known import KnownValues, repeats
 from toolveil.detect.rules import Rules
 from toolveil.payload import Field
 from toolveil.policy import Policy
@@ -60,7 +60,7 @@ class Stages:
         """Find the new values wherever else they stand, then whatever the rules see once those are gone."""
         new = scan.spans[first_new:]
         if new:
-            new += scan.add(KnownValues((span.category, span.text) for span in new).detect(scan))
+            new += scan.add(repeats(scan, new))
         for _ in range(3):  # past that, step 7 blocks the call
             fields: dict[Field, None] = dict.fromkeys(span.field for span in new)
             new = scan.add(self.rules.detect(scan, fields)) if fields else []

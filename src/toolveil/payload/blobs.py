@@ -3,20 +3,19 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolveil.payload.views import Edit, Spellings, View, apply_edits
 
 _ALPHABET = "[A-Za-z0-9+/_-]"
 _CANDIDATE = re.compile(
-    rf"(?={_ALPHABET}{{4}})(?<!{_ALPHABET})(?:"
+    rf"(?<!{_ALPHABET})(?={_ALPHABET}{{6}})(?:"
     r"eyJ[\w-]++\.eyJ[\w-]++\.[\w-]*+"  # a JWT is a secret as a whole, so it is skipped
     rf"|(?P<blob>(?:{_ALPHABET}{{60,76}}+\r?\n)++(?:{_ALPHABET}++={{0,2}}+(?![^\r\n\"'<]))?"
     rf"|{_ALPHABET}{{12,}}+={{0,2}}|{_ALPHABET}{{6,11}}+==?(?![\w\"'])))"
 )
 _SEGMENT = re.compile(r"[A-Za-z0-9+]{16,}={0,2}")
-_FROM_URLSAFE = str.maketrans("-_", "+/", "\r\n=")
+_FROM_URLSAFE = bytes.maketrans(b"-_", b"+/")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f\x7f-\x9f]")
 _SIGNATURES = {
     "a PDF": rb"%PDF-\d",
@@ -68,11 +67,10 @@ class Base64Text(View):
 
 def _as_text(data: bytes) -> tuple[str, str] | None:
     """Base64 names no character set. Random bytes, such as a key or a hash, fit none of these."""
-    ascii_share = len(data.decode("ascii", "ignore")) / len(data)
     for codec in ("utf-8", "utf-16-le", "latin-1"):
         if codec == "utf-16-le" and data[1::2].count(0) < len(data) * 0.4:
             continue
-        if codec == "latin-1" and (ascii_share < 0.85 or len(data) < 24):
+        if codec == "latin-1" and (len(data) < 24 or len(data.decode("ascii", "ignore")) / len(data) < 0.85):
             continue
         try:
             text = data.decode(codec)
@@ -88,7 +86,7 @@ def _as_text(data: bytes) -> tuple[str, str] | None:
 def _open(view: View, start: int, end: int) -> Base64Text | Attachment | None:
     blob = view.text[start:end].rstrip()
     try:
-        data = binascii.a2b_base64(blob.translate(_FROM_URLSAFE) + "==")
+        data = binascii.a2b_base64(blob.encode().translate(_FROM_URLSAFE, b"\r\n=") + b"==")
     except binascii.Error:
         return None
     if kind := file_kind(data):
@@ -97,14 +95,16 @@ def _open(view: View, start: int, end: int) -> Base64Text | Attachment | None:
     return Base64Text(*decoded, view, start, start + len(blob)) if decoded else None
 
 
-def find_blobs(view: View) -> Iterator[Base64Text | Attachment]:
-    for match in _CANDIDATE.finditer(view.text):
+def find_blobs(view: View) -> list[Base64Text | Attachment]:
+    blobs = []
+    for match in _CANDIDATE.finditer(view.text) if len(view.text) > 6 else ():
         if not match["blob"] or match["blob"].islower():
             continue
         if blob := _open(view, *match.span()):
-            yield blob
+            blobs.append(blob)
             continue
         # One step of a URL's path, or one line among several, can be base64 by itself.
-        for segment in _SEGMENT.finditer(view.text, *match.span()):
+        for segment in _SEGMENT.finditer(view.text, *match.span()) if len(match[0]) > 16 else ():
             if segment.span() != match.span() and (blob := _open(view, *segment.span())):
-                yield blob
+                blobs.append(blob)
+    return blobs

@@ -19,6 +19,10 @@ class Kind(Enum):
     KEY = auto()
 
 
+# For code that runs once a field: reading an enum's member is slow before Python 3.12.
+STRING, NUMBER, KEY = Kind
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Field:
     text: str
@@ -36,11 +40,15 @@ class Field:
 
 def show_path(path: Path, hidden: Mapping[Path, str]) -> str:
     """`customer.emails[0]`, with the keys at the `hidden` paths replaced."""
-    steps = (
-        f"[{step}]" if isinstance(step, int) else "." + hidden.get(path[: depth + 1], step)[:LONGEST_PATH]
-        for depth, step in enumerate(path)
-    )
-    return "".join(steps).removeprefix(".")[:LONGEST_PATH]
+    shown = ""
+    for depth, step in enumerate(path):
+        if isinstance(step, int):
+            shown += f"[{step}]"
+        else:
+            shown += "." + (hidden.get(path[: depth + 1], step) if hidden else step)[:LONGEST_PATH]
+        if len(shown) > LONGEST_PATH:
+            break
+    return shown.removeprefix(".")[:LONGEST_PATH]
 
 
 _NAMING_KEYS = (

@@ -5,16 +5,19 @@ import json
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from html.entities import html5
 from urllib.parse import quote, unquote
 
 from toolveil.payload import jsontext
+from toolveil.payload.limits import MAX_LAYERS
 from toolveil.payload.views import Edit, Encoding, Spellings, Unescaped, View, apply_edits
 
 _UNICODE_ESCAPE = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
 _JSON_ESCAPE = re.compile(_UNICODE_ESCAPE + r"|\\.")
+
+_JSON_LITERAL = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?(?:\d[\d.eE+-]*|Infinity)|NaN', re.DOTALL)
 
 _TAIL = r"(?:%[89abAB][0-9a-fA-F])"
 # A lone escape after a quote is SQL's LIKE '%4155...', and decoding it would eat two digits.
@@ -26,10 +29,11 @@ _ENTITY = r"&#\d{1,7};?|&#[xX][0-9a-fA-F]{1,6};?|&[A-Za-z][A-Za-z0-9]{1,31};"
 _ESCAPES = re.compile(f"{_PERCENT}|{_ENTITY}|{_UNICODE_ESCAPE}")
 _ESCAPES_IN_CODE = re.compile(_ESCAPES.pattern + r'|\\[\\"nrt]')
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|\\[A-Z]")
-_MAY_BE_ENCODED = re.compile(r"[%&\\<]|://|mailto:|\?\w+=")
-_URL_PIECE = re.compile(r"[^\s\"'<>`]+")
+_AFTER_URL = re.compile(r"[\s\"'<>`]")
+_UP_TO_URL = re.compile(f".*{_AFTER_URL.pattern}", re.DOTALL)
 _URL_SIGN = re.compile(rf"://|mailto:|\?\w+=|{_PERCENT}")
 _TAG = re.compile(r"</[A-Za-z][\w:.-]*+>|<br ?/?>|<[A-Za-z][\w:.-]*+\s++[\w:.-]++=[\"']")
+_MAY_BE_ENCODED = re.compile(rf"%|&|\\|://|mailto:|\?\w+=|{_TAG.pattern}")
 _ONE_ENTITY = re.compile(_ENTITY)
 _ONE_PERCENT = re.compile(_PERCENT)
 
@@ -74,6 +78,19 @@ class JsonNumber(View):
         return [Edit(self._start, self._start + len(self.text), apply_edits(self.text, edits))]
 
 
+def json_literals(document: View) -> Callable[[str], View]:
+    """Takes the text of each key, string and number of valid JSON in turn, and gives its place in the document."""
+    literals = _JSON_LITERAL.finditer(document.text)
+
+    def next_view(text: str) -> View:
+        start, end = next(literals).span()
+        return (
+            JsonString(document, start, end, text) if document.text[start] == '"' else JsonNumber(document, start, end)
+        )
+
+    return next_view
+
+
 class Escapes(Unescaped):
     """Text with percent-encoding, HTML entities and backslash escapes undone."""
 
@@ -84,8 +101,13 @@ class Escapes(Unescaped):
 
     @cached_property
     def _url_bounds(self) -> list[int]:
-        pieces = _URL_PIECE.finditer(self.source)
-        return [bound for piece in pieces if _URL_SIGN.search(self.source, *piece.span()) for bound in piece.span()]
+        """The start and the end of each run of text that shows itself to be a URL."""
+        bounds = [0]
+        while sign := _URL_SIGN.search(self.source, bounds[-1]):
+            before = _UP_TO_URL.match(self.source, bounds[-1], sign.start())
+            after = _AFTER_URL.search(self.source, sign.end())
+            bounds += before.end() if before else bounds[-1], after.start() if after else len(self.source)
+        return bounds[1:]
 
     @cached_property
     def _outside_urls(self) -> Encoding:
@@ -141,11 +163,12 @@ class Folded(Unescaped):
         return _TEXT
 
 
-def unescaped(view: View, max_depth: int) -> Iterator[View]:
-    """Each layer of escapes in turn, until none is left or `max_depth` is passed."""
+def unescaped(view: View) -> Iterator[View]:
+    """The view, then each layer of escapes in turn, until none is left or the limit is passed."""
+    yield view
     if _MAY_BE_ENCODED.search(view.text):
         yield (view := Escapes(view))
-        while view.depth <= max_depth and _ESCAPES.search(view.text) and (inner := Escapes(view)).text != view.text:
+        while view.depth <= MAX_LAYERS and _ESCAPES.search(view.text) and (inner := Escapes(view)).text != view.text:
             yield (view := inner)
 
 

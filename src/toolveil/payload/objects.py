@@ -17,7 +17,7 @@ from typing import Any
 from pydantic import AnyUrl, BaseModel
 
 from toolveil.errors import Blocked, Cause
-from toolveil.payload import check_depth, check_size
+from toolveil.payload.limits import check_depth, check_size
 
 _REBUILT_FROM_TEXT = (pathlib.PurePath, AnyUrl)
 _READ_AS_TEXT = (

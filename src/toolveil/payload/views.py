@@ -28,7 +28,7 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     for start, end, replacement in sorted(edits):
         pieces += (text[position:start], replacement)
         position = end
-    return "".join([*pieces, text[position:]])
+    return "".join(pieces) + text[position:]
 
 
 class View:
@@ -68,7 +68,7 @@ class Unescaped(View):
         self._offsets: list[list[int]] | None = None
         if text is None:
             text = escapes.sub(lambda match: decode(match[0]), parent.text[slice(*stretch)])
-        super().__init__(text, parent)
+        self.text, self.parent, self.depth = text, parent, parent.depth + 1
 
     def _map_offsets(self) -> list[list[int]]:
         """Where each escape starts and ends, here and in the parent. Most views are never edited and need none."""
@@ -83,7 +83,11 @@ class Unescaped(View):
         return [starts, ends, source_starts, source_ends]
 
     def source_range(self, start: int, end: int) -> tuple[int, int]:
-        starts, ends, source_starts, source_ends = self._offsets = self._offsets or self._map_offsets()
+        if self._offsets is None:
+            self._offsets = [] if self.text == self.source[slice(*self._stretch)] else self._map_offsets()
+        if not self._offsets:
+            return self._stretch[0] + start, self._stretch[0] + end
+        starts, ends, source_starts, source_ends = self._offsets
         first = bisect_right(starts, start) - 1
         last = max(bisect_left(starts, end) - 1, 0)
         return (

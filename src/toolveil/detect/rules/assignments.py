@@ -8,7 +8,7 @@ from toolveil.detect.rules.context import kind_before, kind_of_key
 from toolveil.detect.rules.shapes import Match, is_secret, labelled_value
 from toolveil.detect.rules.vocabulary import HARMLESS, PIN, TOKEN
 
-_SEPARATOR = re.compile(r"(?<![=!<>:])(?::=?|=>?)(?![=:/])[ \t]{0,8}")
+_SEPARATOR = re.compile(r"(?::(?<![=!<>:].)=?|=(?<![=!<>:].)>?)(?![=:/])[ \t]{0,8}")
 _KEY_REVERSED = re.compile(r"[ \t]{0,8}\]?[\"']?([\w-]{1,60})")
 _QUOTED = re.compile(r"\"([^\"\n]{1,500}+)\"|'((?:[^'\n]|''){1,500}+)'")
 # A password can hold "<", ";" or ",", which end it only where a tag or another setting follows.
@@ -61,7 +61,7 @@ def _bare_value(text: str, separator: re.Match[str], key: str, kind: str | None,
 
 
 _PASSWORD_LIKE = re.compile(
-    r"(?<![^\s\"'`“])(?=[^\s\d]{0,40}\d)(?=[^\sA-Za-z]{0,40}[A-Za-z])[^\s\"'`”\x00]{6,64}+(?<!\x00)"
+    r"(?<![^\s\"'`“])(?=[^\s\d]{0,40}+\d)(?=[^\sA-Za-z]{0,40}+[A-Za-z])[^\s\"'`”\x00]{6,64}+(?<!\x00)"
 )
 _LINK = re.compile(r"(?i)(?:\b(?:is|was|to|é|es|ist|lautet|est|è)|[:是は]) ?[\"'`“]?$")
 
@@ -81,7 +81,7 @@ _CELLS = {
     delimiter: re.compile(rf'(?:^|{re.escape(delimiter)})(?: *+"([^"]*+)"|([^{re.escape(delimiter)}]*+))')
     for delimiter in ("\t", "|", ";", ",")
 }
-_INSERT = re.compile(r"(?i)\binsert\s+(?:\w+\s+){0,2}into\s+[\w.\"`\[\]]++\s*\(([^()]{1,2000}+)\)\s*values\s*")
+_INSERT = re.compile(r"(?i)\binsert\s++(?:\w++\s++){0,2}into\s++[\w.\"`\[\]]++\s*\(([^()]{1,2000}+)\)\s*values\s*")
 _SQL_VALUE = re.compile(r"\s*+(?:N?'((?:[^']|'')*+)'|\"([^\"]*+)\"|([\d.]++)|[^,()'\"]*+(?:\([^()]*+\))?)\s*+([,)])")
 _NEXT_ROW = re.compile(r"\s*+,?\s*+\(")
 
@@ -111,12 +111,12 @@ def _delimited_rows(text: str) -> Iterator[Match]:
         if kinds and len(cells) == len(kinds):
             for kind, cell in zip(kinds, cells, strict=True):
                 start, end = cell.span(cell.lastindex or 0)
-                if found := labelled_value(kind, text, line.start() + start, line.start() + end):
+                if kind and (found := labelled_value(kind, text, line.start() + start, line.start() + end)):
                     yield found
             continue
         delimiter = next((delimiter for delimiter in _CELLS if delimiter in line[0]), None)
         if delimiter and len(line[0]) < 2000:
-            header = [cell[cell.lastindex or 0] for cell in _CELLS[delimiter].finditer(line[0])]
+            header = [quoted or bare for quoted, bare in _CELLS[delimiter].findall(line[0])]
             # Sentences have commas too, and a header's cells are short.
             if all(_HEADER_CELL.fullmatch(name) and len(name.split()) <= 3 for name in header) and (
                 delimiter != "," or ", " not in line[0] or len(header) > 2

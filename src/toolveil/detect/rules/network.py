@@ -22,7 +22,7 @@ _LOCAL_PART_REVERSED = re.compile(
 )
 _FILE_ENDING = re.compile(r"(?i)\.(?:png|jpe?g|gif|svg|webp|js|ts|css|json|ya?ml|service|timer|socket|tgz|lock)$")
 # `git@host:path`, `ssh user@host` and `https://user@host` name a login, not a mailbox.
-_LOGIN_BEFORE = re.compile(r"(?:\b(?:ssh|sftp|mosh)(?: -\w+(?: [\w./~-]+)?)* |://(?:[^\s/@]*:)?|\bsips?:)$")
+_LOGIN_BEFORE = re.compile(r"(?=[sm:])(?:\b(?:ssh|sftp|mosh)(?: -\w+(?: [\w./~-]+)?)* |://(?:[^\s/@]*:)?|\bsips?:)$")
 _LOGIN_AFTER = re.compile(r":(?:[/~]|[\w.-]+/[\w.-]+\.git)")
 _AT = r"(?: ?[\[({]at[\])}] ?)"
 _DOT = r"(?: ?[\[({]dot[\])}] ?| dot )"
@@ -30,7 +30,7 @@ _SPELLED_EMAIL = re.compile(
     rf"(?i)(?<![\w.+-])[\w.+-]{{1,64}}+(?:{_DOT}[\w+-]{{1,64}}+){{0,3}}"
     rf"(?:{_AT}(?:[\w-]{{1,63}}+(?:{_DOT}|\.)){{1,4}}| at (?:[\w-]{{1,63}}+{_DOT}){{1,4}})[a-z]{{2,12}}\b"
 )
-_SPELLED_SIGN = re.compile(r"(?i)at[\])}]|dot[\])} ]")
+SPELLED_SIGN = re.compile("|".join(rf"{t}(?:(?<=[aA].)[\])}}]|(?<=[dD][oO].)[\])}} ])" for t in "tT"))
 
 
 def emails(text: str, key_kind: str | None) -> Iterator[Match]:
@@ -42,13 +42,14 @@ def emails(text: str, key_kind: str | None) -> Iterator[Match]:
         start = at - len(local[0].rstrip(".+%-'’"))
         if start < at and not _LOGIN_BEFORE.search(text, max(start - 60, 0), start):
             yield start, end, EMAIL
-    if _SPELLED_SIGN.search(text):
+    if SPELLED_SIGN.search(text):
         yield from ((*match.span(), EMAIL) for match in _SPELLED_EMAIL.finditer(text))
 
 
-_IPV4 = r"(?<![A-Za-z\d])(?<!\d\.)(?<![=~^]=)\d{1,3}(?:(?:\.|\[\.\])\d{1,3}){3}(?![A-Za-z\d]|\.\d)"
-_IPV6 = r"(?<![A-Za-z\d])(?<![\dA-Fa-f]:)[23][\dA-Fa-f]{3}(?::[\dA-Fa-f]{0,4}){2,7}(?:(?:\.\d{1,3}){3})?(?![A-Za-z\d])"
-_IP = re.compile(f"{_IPV4}|{_IPV6}")
+# Each from its second character on.
+_IPV4 = r"(?<!\d\..)(?<![=~^]=.)\d{0,2}(?:(?:\.|\[\.\])\d{1,3}){3}(?![A-Za-z\d]|\.\d)"
+_IPV6 = r"(?<=[23])(?<![\dA-Fa-f]:.)[\dA-Fa-f]{3}(?::[\dA-Fa-f]{0,4}){2,7}(?:(?:\.\d{1,3}){3})?(?![A-Za-z\d])"
+_IP = re.compile(rf"\d(?<![A-Za-z\d].)(?:{_IPV4}|{_IPV6})")
 _DOCUMENTATION = [
     ipaddress.ip_network(network)
     for network in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32", "3fff::/20")

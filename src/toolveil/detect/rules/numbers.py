@@ -17,9 +17,7 @@ from toolveil.detect.rules.shapes import DATE, Match, count_digits, labelled_val
 from toolveil.detect.rules.vocabulary import HARMLESS, PIN
 
 _NOT_DIGIT = re.compile(r"\D")
-_ISSUER = re.compile(
-    r"4\d{15}(?:\d{3})?|(?:5[0-8]|2[2-7]|35|6\d)\d{14}|62\d{15,17}|3[47]\d{13}|3[0689]\d{12}"
-)  # fmt: skip
+_ISSUER = re.compile(r"4\d{15}(?:\d{3})?|(?:5[0-8]|2[2-7]|35|6\d)\d{14}|62\d{15,17}|3[47]\d{13}|3[0689]\d{12}")
 # Where people write a number with a leading zero and no country code.
 _TRUNK_REGIONS = ("GB", "DE", "FR", "NL", "IT", "TR", "JP", "AU", "IN", "CN", "BE", "CH", "SA", "EG", "ZA", "KR")
 
@@ -100,12 +98,13 @@ for _shape in _SHAPES:
 _ALL_SHAPES.Compile()
 # The stretches of a text that have enough digits to be worth every shape's search.
 _DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
+_SHORTEST_SHAPE = 9
 _MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
 _MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
 
 
 def shaped_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
-    for region in _DIGITS.finditer(text):
+    for region in _DIGITS.finditer(text) if len(text) >= _SHORTEST_SHAPE else ():
         first, last = max(region.start() - 6, 0), region.end() + 8
         for index in sorted(_ALL_SHAPES.Match(text[first:last]) or ()):
             shape, pattern = _COMPILED[index]
@@ -128,10 +127,14 @@ def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: 
 
 
 _CODE = re.compile(
-    r"(?<![A-Za-z\d$€£])(?<!\d[.,:])(?:[+(]{1,2}|[A-Z]{1,4}[ -](?=\d)|(?:[A-Z]{1,5}-){1,2})?"
+    r"(?<![A-Za-z\d$€£])(?=[A-Za-z\d+(])(?<!\d[.,:])(?:[+(]{1,2}|[A-Z]{1,4}[ -](?=\d)|(?:[A-Z]{1,5}-){1,2})?"
     r"[A-Za-z]{0,8}\d[A-Za-z\d]{0,30}+"
     r"(?:(?:[./-]|\) ?| \(?(?=\d))[A-Za-z]{0,4}\d[A-Za-z\d]{0,30}+|-[A-Z]{1,2}\b){0,9}+(?![A-Za-z\d]|[,:]\d\d)"
 )
+_MOST_BEFORE_A_DIGIT = 20
+_DIGIT = re.compile(r"\d")
+# A text without one has no label.
+_LETTER = re.compile(r"[^\W\d_]")
 _LEADING_WORD = re.compile(r"[A-Z]{1,4} ")
 # How many words may stand between a label and its number, and the fewest digits that the number has.
 _LABELLED = {
@@ -145,8 +148,18 @@ _LABELLED = {
 }
 
 
+def _codes(text: str) -> Iterator[re.Match[str]]:
+    """`_CODE.finditer`, which skips ahead to each next digit."""
+    position = 0
+    while digit := _DIGIT.search(text, position):
+        if not (match := _CODE.search(text, max(digit.start() - _MOST_BEFORE_A_DIGIT, position))):
+            return
+        yield match
+        position = match.end()
+
+
 def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
-    for match in _CODE.finditer(text):
+    for match in _codes(text) if _LETTER.search(text) else ():
         start, end = match.span()
         digits = count_digits(match[0])
         if digits < 3 or not (start or match[0][0].isupper()) or DATE.match(match[0]):
@@ -165,7 +178,7 @@ def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
 
 
 def birth_dates(text: str, key_kind: str | None) -> Iterator[Match]:
-    for region in _DIGITS.finditer(text):
+    for region in _DIGITS.finditer(text) if _LETTER.search(text) else ():
         for match in DATE.finditer(text, max(region.start() - 26, 0), region.end() + 2):
             if match.start() and kind_before(text, match.start(), most_words=2)[0] == c.DATE_OF_BIRTH:
                 yield *match.span(), c.DATE_OF_BIRTH

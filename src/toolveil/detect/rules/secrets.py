@@ -31,6 +31,8 @@ _VENDOR_KEYS = {
     "password hash": r"\$2[aby]\$\d\d\$[\w./]{53}|\$argon2i?d?\$[\w$=,+/]{30,}+",
 }
 _VENDOR_KEY = re.compile(r"(?<![\w-])(" + "|".join(_VENDOR_KEYS.values()) + ")", re.ASCII)
+# Every vendor's key lies in such a run, and these are far quicker to find.
+_LONG_RUN = re.compile(r"[!-~][!-~]{14,}+")
 
 _ARGUMENT = r"""(?:"([^"\n\x00]{1,200})"|'([^'\n\x00]{1,200})'|([^\s"'\x00-][^\s"'\x00]{0,200}+))"""
 # Each row: text that must be present (a cheap test), and a pattern in which the group that matched is the secret.
@@ -53,9 +55,9 @@ _IN_PLACE = tuple(
             r"(?i)authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token|bot) ([\w.~+/=|:-]++)",
         ),
         ("bearer ", r"(?i)\bbearer ((?=[a-z_.-]{0,40}\d)[\w.~+/=-]{8,}(?<!\.))"),
-        ("--", rf"(?<!\S)--(?:[a-z]{{1,20}}-){{0,2}}(?:password|passwd|pass|token|secret|api-?key) {_ARGUMENT}"),
-        ("curl", r"""(?<!\S)(?:-u|--user) ?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
-        ("mysql", rf"\bmysql\w{{0,8}} [^\n|;&]{{0,200}}?(?<= )-p{_ARGUMENT}"),
+        ("--", rf"--(?<!\S--)(?:[a-z]{{1,20}}-){{0,2}}(?:password|passwd|pass|token|secret|api-?key) {_ARGUMENT}"),
+        ("curl", r"""-(?<!\S-)(?:u|-user) ?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
+        ("mysql", rf"mysql(?<!\wmysql)\w{{0,8}} [^\n|;&]{{0,200}}?(?<= )-p{_ARGUMENT}"),
         ("#define", r'#define +(?:\w{0,40}_)?(?:PASSWORD|PASS|PWD?|SECRET|TOKEN|API_KEY) +"([^"\n\x00]{1,200})"'),
         ("sshpass", rf"sshpass -p ?{_ARGUMENT}"),
         ("redis-cli", rf"redis-cli [^\n|;&]{{0,200}}?(?<= )-a {_ARGUMENT}"),
@@ -73,11 +75,13 @@ def secrets(text: str, key_kind: str | None) -> Iterator[Match]:
     if len(text) < 12:
         return
     lowered = text.lower()
-    for pattern in (*(pattern for needle, pattern in _IN_PLACE if needle in lowered), _VENDOR_KEY):
-        for match in pattern.finditer(text):
-            group = match.lastindex or 0
-            if is_secret(match[group]):
-                yield *match.span(group), SECRET
+    matches = [match for needle, pattern in _IN_PLACE if needle in lowered for match in pattern.finditer(text)]
+    for run in _LONG_RUN.finditer(text):
+        matches += _VENDOR_KEY.finditer(text, *run.span())
+    for match in matches:
+        group = match.lastindex or 0
+        if is_secret(match[group]):
+            yield *match.span(group), SECRET
     for header in _COOKIE_HEADER.finditer(text) if "cookie:" in lowered else ():
         yield from (
             (*value.span(1), SECRET) for value in _COOKIE_VALUE.finditer(text, *header.span()) if is_secret(value[1])

@@ -1,0 +1,39 @@
+"""How large, how deep and how often encoded a call's arguments may be."""
+
+from typing import Any
+
+from toolveil.errors import Blocked, Cause
+
+MAX_BYTES = 8 * 1024 * 1024
+MAX_DEPTH = 100
+MAX_LAYERS = 12
+
+
+def check_depth(depth: int) -> None:
+    if depth >= MAX_DEPTH:
+        raise Blocked(f"the arguments are nested deeper than the limit of {MAX_DEPTH}", Cause.UNREADABLE)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Blocked(f"the arguments are larger than the limit of {MAX_BYTES >> 20} MB", Cause.UNREADABLE)
+
+
+def measure(arguments: Any) -> None:
+    """Refuse oversized input before any work is spent on it. Sizes are about those of compact JSON."""
+    size, level, depth = 0, [arguments], 0
+    while level:
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, str):
+                size += len(value) if value.isascii() else len(value.encode(errors="replace"))
+            elif isinstance(value, (dict, list, tuple)):
+                size += len(value)
+                check_depth(depth)
+                check_size(size)
+                below += value
+                below += value.values() if isinstance(value, dict) else ()
+            else:
+                size += 1 + value.bit_length() * 3 // 10 if isinstance(value, int) else 3
+        check_size(size)
+        level, depth = below, depth + 1

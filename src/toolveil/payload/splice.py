@@ -1,0 +1,59 @@
+"""Edits of fields, carried up through their layers into a copy of the arguments."""
+
+from collections import defaultdict
+from collections.abc import Container, Mapping
+from typing import Any
+
+from toolveil.payload import jsontext
+from toolveil.payload.fields import KEY, Field, Path
+from toolveil.payload.views import Edit, Spellings, View, apply_edits
+
+# A view, with the path of the text in the arguments that it was decoded from, and whether that text is a key.
+_Placed = tuple[View, Path, bool]
+
+
+def splice(arguments: Any, edits: Mapping[Field, list[Edit]], spellings: Spellings) -> Any:
+    by_depth: defaultdict[int, defaultdict[_Placed, list[Edit]]] = defaultdict(lambda: defaultdict(list))
+    for field, field_edits in edits.items():
+        path = _outermost(arguments, field.path) if field.view.parent else field.path
+        by_depth[field.view.depth][field.view, path, field.kind is KEY and len(path) == len(field.path)] += field_edits
+    for depth in range(max(by_depth, default=0), 0, -1):
+        for (view, path, is_key), view_edits in by_depth.pop(depth, {}).items():
+            assert view.parent
+            by_depth[depth - 1][view.parent, path, is_key] += view.lift(view_edits, spellings)
+
+    keys: dict[Path, str] = {}
+    values: dict[Path, str] = {}
+    touched: set[Path] = set()
+    for (view, path, is_key), view_edits in by_depth[0].items():
+        (keys if is_key else values)[path] = apply_edits(view.text, view_edits)
+        while path and (path := path[:-1]) not in touched:
+            touched.add(path)
+    return _rebuilt(arguments, (), keys, values, touched)
+
+
+def _outermost(value: Any, path: Path) -> Path:
+    """As much of the path as leads through the arguments themselves, and not on through JSON in a string."""
+    for depth, step in enumerate(path):
+        if isinstance(value, str):
+            return path[:depth]
+        value = value[step]
+    return path
+
+
+def _rebuilt(
+    value: Any, path: Path, keys: Mapping[Path, str], values: Mapping[Path, str], touched: Container[Path]
+) -> Any:
+    """Only the containers on the way to a change are copied: `from_plain` tells changes by identity."""
+    if (text := values.get(path)) is not None:
+        return text if isinstance(value, str) else jsontext.loads(text)
+    if path not in touched:
+        return value
+    if isinstance(value, dict):
+        members = {}
+        for key, item in value.items():
+            below = (*path, key)
+            members[keys.get(below, key)] = _rebuilt(item, below, keys, values, touched)
+        return members
+    items = [_rebuilt(item, (*path, index), keys, values, touched) for index, item in enumerate(value)]
+    return items if isinstance(value, list) else tuple(items)
