@@ -1,4 +1,4 @@
-# The service on PostgreSQL. See docs/service.md.
+# The service on PostgreSQL. See docs/deployment.md.
 services:
   toolveil:
     build: .
