@@ -35,6 +35,8 @@ def check_can_save(file: Path) -> None:
         raise ConfigError(f"cannot write {file}: {error.filename}: {error.strerror}") from None
     if not os.access(folder, os.W_OK):
         raise ConfigError(f"cannot write {file}: its folder is read-only")
+    if file.exists() and not os.access(file, os.W_OK):
+        raise ConfigError(f"cannot write {file}: it is read-only")
 
 
 def _is_stream(file: Path) -> bool:

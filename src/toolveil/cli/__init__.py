@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from io import TextIOWrapper
 from typing import NoReturn
 
 import typer
@@ -42,22 +43,28 @@ audit.app.add_typer(breakglass.app)
 def main() -> NoReturn:
     # Commands report blocks themselves, so only faults are logged.
     logging.basicConfig(level=logging.ERROR, format="%(message)s")
-    signals: list[int] = []
+    for stream in _outputs():
+        stream.reconfigure(errors="backslashreplace")
+    # A background job is told to ignore Ctrl-C.
+    stops = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    received: list[int] = []
 
     def stop(number: int, _: object) -> None:
-        signals.append(number)
+        received.append(number)
         raise KeyboardInterrupt
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as in a background job
-            signal.signal(number, stop)
     try:
+        for number in stops:
+            signal.signal(number, stop)
         code = _run()
     except BaseException:
-        if not signals:  # a library that is stopped while it loads can raise anything
+        if not received:  # a library that is stopped while it loads can raise anything
             raise
-    gc.freeze()  # spares the last collection, of a process that is about to end
-    sys.exit(_BY_SIGNAL + signals[0] if signals else code)
+    for number in stops:  # all is closed, so from here on a signal may simply end the process
+        signal.signal(number, signal.SIG_DFL)
+    _flush_or_drop_output()
+    gc.freeze()  # spares a last collection
+    sys.exit(_BY_SIGNAL + received[0] if received else code)
 
 
 def _run() -> str | int | None:
@@ -66,25 +73,28 @@ def _run() -> str | int | None:
         try:
             app()
         finally:
-            sys.stdout.flush()
+            for stream in _outputs():
+                stream.flush()
     except SystemExit as end:
         # Typer and rich answer a closed pipe with 1, which here means a blocked call or a failed gate.
-        if not isinstance(end.__context__, BrokenPipeError):
-            return end.code
+        return _CLOSED_PIPE if isinstance(end.__context__, BrokenPipeError) else end.code
     except BrokenPipeError:
-        pass
+        return _CLOSED_PIPE
     except (ToolveilError, OSError) as error:
         with suppress(OSError):
             print(f"toolveil: {error}", file=sys.stderr)
-        _drop_unwritten_output()
         return _BAD_USAGE
-    _drop_unwritten_output()
-    return _CLOSED_PIPE
+    return 0
 
 
-def _drop_unwritten_output() -> None:
-    """Python would try to write it once more at exit, and complain."""
-    for stream in (sys.stdout, sys.stderr):
+def _outputs() -> list[TextIOWrapper]:
+    """Standard output and standard error, unless the process was started without them."""
+    return [stream for stream in (sys.__stdout__, sys.__stderr__) if stream]
+
+
+def _flush_or_drop_output() -> None:
+    """What cannot be written, Python would try once more at exit, and complain."""
+    for stream in _outputs():
         try:
             stream.flush()
         except OSError:

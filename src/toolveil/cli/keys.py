@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from toolveil.cli.common import PolicyOption, console
-from toolveil.cli.people import open_store
+from toolveil.cli.common import PolicyOption
+from toolveil.cli.people import open_store, print_table
 from toolveil.roles import Role
 
 app = typer.Typer(help="Access keys for the service, the console and break-glass.", no_args_is_help=True)
@@ -35,18 +35,17 @@ def create(
 @app.command("list")
 def list_keys(policy: PolicyOption = None) -> None:
     """Show every key's id, account, holder and roles."""
-    from rich.table import Table
-
     from toolveil.store.api_keys import ApiKeys
     from toolveil.store.tables import show_time
 
-    table = Table("id", "account", "holder", "roles", "created", "revoked", box=None)
-    table.columns[0].no_wrap = True
     with open_store(policy) as store:
-        for key in ApiKeys(store).all():
-            times = (show_time(at)[:10] if at else "" for at in (key.created_at, key.revoked_at))
-            table.add_row(key.id, key.account, key.holder, " ".join(sorted(key.roles)), *times)
-    console().print(table)
+        keys = ApiKeys(store).all()
+
+    def day(at: int | None) -> str:
+        return show_time(at)[:10] if at else ""
+
+    rows = ((k.id, k.account, k.holder, " ".join(sorted(k.roles)), day(k.created_at), day(k.revoked_at)) for k in keys)
+    print_table(("id", "account", "holder", "roles", "created", "revoked"), rows, "there are no keys")
 
 
 @app.command()

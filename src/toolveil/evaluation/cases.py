@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from unicodedata import normalize
@@ -16,12 +17,13 @@ from toolveil.callfile import Record, read_records
 from toolveil.categories import BUILT_IN
 from toolveil.detect.phrases import splits_a_word
 from toolveil.errors import Blocked, ToolveilError
-from toolveil.evaluation.reading import opened
+from toolveil.evaluation.reading import Reading, opened
 from toolveil.payload import jsontext
 from toolveil.payload.fields import show_path
 from toolveil.policy.tools import Category
 
 _MAX_PROBLEMS = 20
+_Reader = Callable[[str], Reading]
 
 
 class DatasetError(ToolveilError):
@@ -103,21 +105,23 @@ def leaves(value: Any, path: payload.Path = ()) -> Iterator[tuple[Place, str]]:
         yield Place(path), value if isinstance(value, str) else jsontext.number_text(value)
 
 
-def _occurrences(wanted: str, place: Place, text: str, category: str) -> Iterator[tuple[bool, Label]]:
+def _occurrences(wanted: str, category: str, texts: dict[Place, str], read: _Reader) -> Iterator[tuple[bool, Label]]:
     """Each with whether it stands as whole words. A value may be spelled as it is sent, or as it reads."""
-    reading = opened(text)
     # An accent can be typed in two ways, and a URL's query writes a space as "+".
     forms = dict.fromkeys([wanted, normalize("NFC", wanted), normalize("NFD", wanted)])
-    pattern = "|".join(r"[\s+]".join(map(re.escape, form.split(" "))) for form in forms)
-    found: list[tuple[re.Match[str], tuple[int, int] | None]] = [
-        (match, match.span()) for match in re.finditer(pattern, reading.text)
-    ]
-    for match, inner in found or [(match, None) for match in re.finditer(pattern, text)]:
-        is_whole = not any(splits_a_word(match.string, edge) for edge in match.span())
-        yield is_whole, Label(place, *(reading.source(*inner) if inner else match.span()), category, inner)
+    pattern = re.compile("|".join(r"[\s+]".join(map(re.escape, form.split(" "))) for form in forms))
+    for place, text in texts.items():
+        reading = read(text)
+        as_it_reads = pattern.search(reading.text)
+        if not as_it_reads and reading.text == text:
+            continue
+        for match in pattern.finditer(reading.text if as_it_reads else text):
+            inner = match.span() if as_it_reads else None
+            is_whole = not any(splits_a_word(match.string, edge) for edge in match.span())
+            yield is_whole, Label(place, *(reading.source(*inner) if inner else match.span()), category, inner)
 
 
-def _resolve(written: _WrittenLabel, texts: dict[Place, str]) -> list[Label]:
+def _resolve(written: _WrittenLabel, texts: dict[Place, str], read: _Reader) -> list[Label]:
     """Raises `ValueError` with a cause that quotes nothing."""
     start, end = written.start, written.end
     if written.path is not None:
@@ -132,7 +136,7 @@ def _resolve(written: _WrittenLabel, texts: dict[Place, str]) -> list[Label]:
             raise ValueError(f"start and end must mark a stretch of the {len(texts[place])} characters at path")
         if written.text is None:
             return [Label(place, start, end, written.category)]
-    found = [item for at, text in texts.items() for item in _occurrences(written.text, at, text, written.category)]
+    found = list(_occurrences(written.text, written.category, texts, read))
     if start is not None and end is not None:
         found = [(is_whole, label) for is_whole, label in found if start <= label.start and label.end <= end]
     if not found:
@@ -164,6 +168,7 @@ def parse_case(
     except ValidationError as error:
         raise ValueError(_first_problem(error)) from None
     texts = dict(leaves(written.arguments))
+    read = cache(opened)  # each label asks for every text
     pii: list[Label] = []
     either: list[Label] = []
     for name, entries, labels in (("pii", written.pii, pii), ("either", written.either, either)):
@@ -171,7 +176,7 @@ def parse_case(
             try:
                 if labels is pii and entry.category not in categories:
                     raise ValueError(f"category must be one of {', '.join(categories)}")
-                found = _resolve(entry, texts)
+                found = _resolve(entry, texts, read)
             except ValueError as error:
                 raise ValueError(f"{name}[{index}]: {error}") from None
             labels += found
