@@ -35,6 +35,7 @@ def load(tmp_path):
         ("[tools.t]\ninside = true\nrestore = ['to']", "both a path and categories"),
         ("[custom.A]\npattern = '(?<=a)b'", "custom.A.pattern: not an RE2 pattern"),
         ("[custom.A]", "give a pattern"),
+        ("[custom.A]\nwords = 'a'\n[custom.a]\nwords = 'b'", "the same name"),
         ("[custom.A]\ndescription = 'a thing'", "takes an LLM"),
         ("[tagger]\nenabled = false", "set rules_only"),
         ("[llm]\nmodel = 'm'", "llm.base_url: Field required"),
@@ -91,3 +92,61 @@ def test_every_setting_is_documented():
     assert {name for name in names if not re.search(rf"`\[*(\w+\.)?{name}\b", page)} == set()
     for example in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
         Policy.model_validate(tomllib.loads(example))
+
+
+WRITTEN = """\
+categories = ["{email}", "{card}"]
+style = "{masked}"
+
+[custom.{badge}]
+pattern = 'B-\\d+'
+
+[store]
+never_store = "{card}"
+
+[[alerts.webhooks]]
+url = "http://127.0.0.1:1"
+format = "{slack}"
+
+[tools.send]
+categories = ["{email}", "{badge}"]
+block = [{{categories = ["{card}"]}}]
+"""
+CLEAN = WRITTEN.format(email="EMAIL", card="CREDIT_CARD", masked="masked", badge="STAFF_BADGE", slack="slack")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN.replace("\n", " \r\n\r\n"),
+        CLEAN.replace("\n", "\r"),
+        WRITTEN.format(email="email", card="credit_card", masked="MASKED", badge="staff_badge", slack="SLACK"),
+        WRITTEN.format(email=" Email ", card="Credit card", masked="Masked ", badge="staff-badge", slack="Slack"),
+    ],
+    ids=["windows", "carriage returns", "other case", "as in prose"],
+)
+def test_a_policy_as_people_save_it(load, content):
+    assert load(content) == load(CLEAN)
+
+
+def test_the_environment_as_people_write_it(load, tmp_path, monkeypatch):
+    clean = load(
+        "categories = ['EMAIL', 'CREDIT_CARD']\n[custom.BADGE]\nwords = ['a', 'b']\n[tools.sendMail]\nreview = true"
+    )
+    (tmp_path / "policy.toml").write_text("[custom.BADGE]\nwords = 'c'")
+    settings = {
+        "POLICY": tmp_path / "policy.toml",
+        "HOME": clean.store.home,
+        "CATEGORIES": "email, credit-card,",
+        "CUSTOM__BADGE__WORDS": "a,b",
+        "TOOLS__sendMail__REVIEW": "True",
+    }
+    for name, text in settings.items():
+        monkeypatch.setenv(f"TOOLVEIL_{name}", f"{text}\r")
+    assert load_policy() == clean
+
+
+def test_a_comma_does_not_switch_every_category_off(monkeypatch):
+    monkeypatch.setenv("TOOLVEIL_CATEGORIES", ",")
+    with pytest.raises(ConfigError, match="unknown category"):
+        load_policy()

@@ -20,6 +20,7 @@ def read(text):
     [
         f"{A}\n\n{B}\r\n  {C}",
         f"{A},\n{B},\n{C}\n",
+        f"\ufeff{A}\r\n \r\n\ufeff{B}\r\n\ufeff[{C}]\r\n",
         f"[\n{A},\n{B}\n,{C}\n]\n",
         json.dumps(CALLS),
         json.dumps(CALLS, indent=2),

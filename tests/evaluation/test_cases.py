@@ -127,3 +127,26 @@ def test_on_the_bundled_sets_a_perfect_redactor_scores_perfectly_and_none_leaks_
         perfect = scorer.sent(labelled, redacted_by_its_labels(labelled, labelled.arguments))
         assert (perfect.leaked, perfect.damaged) == ([], False), labelled.id
         assert len(scorer.sent(labelled, labelled.arguments).leaked) == len(labelled.pii), labelled.id
+
+
+UNNAMED = [written({"to": f"a{n}@example.com"}, {f"a{n}@example.com": "EMAIL"}) for n in range(3)]
+LINES = "".join(json.dumps(item) + "\n" for item in UNNAMED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+        LINES.replace("EMAIL", "email"),
+        LINES.replace('"either": []', '"either": null, "id": null').replace('"text"', '"start": null, "text"'),
+        json.dumps(UNNAMED),
+        json.dumps(UNNAMED, indent=2),
+    ],
+    ids=["windows", "lower case", "nulls", "array", "indented"],
+)
+def test_a_dataset_as_people_save_it_gives_the_same_cases_and_ids(tmp_path, text):
+    file = save(tmp_path / "calls.jsonl", UNNAMED)
+    clean = load_cases([file])
+    file.write_bytes(text.encode())
+    assert load_cases([file]) == clean
+    assert [each.id for each in clean] == ["calls.jsonl:1", "calls.jsonl:2", "calls.jsonl:3"]

@@ -100,3 +100,11 @@ def test_floors_need_no_baseline(evaluate, calls):
 def test_bad_usage(evaluate, calls, options, message):
     with pytest.raises(ToolveilError, match=message):
         evaluate(calls, *options)
+
+
+def test_a_baseline_as_people_save_it(evaluate, calls, tmp_path):
+    file = tmp_path / "baseline.json"
+    evaluate(calls, "--baseline", file, "--update-baseline")
+    file.write_bytes(file.read_text().replace("EMAIL", "email").replace("\n", "\r\n\r\n").encode("utf-8-sig"))
+    result = evaluate(calls, "--baseline", file)
+    assert (result.exit_code, "Gate passed." in result.stdout) == (0, True)

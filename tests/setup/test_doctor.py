@@ -105,3 +105,8 @@ def test_a_good_but_slow_llm_fails_on_speed_alone(run, serve):
     result = run("doctor", policy=with_llm(server, timeout=0.05))
     assert [statuses(result)[f"LLM {check}"] for check in ("replies", "finds", "speed")] == ["ok", "ok", "fail"]
     assert "llm.timeout is 0.05 s; set it to" in result.stdout
+
+
+def test_a_blocked_path_that_reads_like_a_category_is_pointed_out(run):
+    result = run("doctor", policy="rules_only = true\n[tools.t]\nblock = ['ssn', 'notes']")
+    assert result.stdout.count("covers only an argument") == result.stdout.count('{categories = ["SSN"]}') == 1

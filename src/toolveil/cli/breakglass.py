@@ -47,7 +47,7 @@ def request(
     hours: Annotated[float, typer.Option(help="How long the grant lasts once approved.")] = 1,
     policy: PolicyOption = None,
 ) -> None:
-    """Ask to read or erase the originals of a call, a time range or a person. Prints the request's id."""
+    """Ask to read or erase originals. Name a call, a time range or a person. Prints the request's id."""
     from toolveil.breakglass.originals import Scope
 
     given = {categories.EMAIL: email, categories.PHONE: phone, categories.PERSON_NAME: name}
@@ -125,7 +125,7 @@ def erase(id: IdArgument, policy: PolicyOption = None) -> None:
 
 @app.command()
 def retention(policy: PolicyOption = None) -> None:
-    """Erase originals older than the policy's store.retention_days, and delete expired held calls and grants."""
+    """Erase originals older than store.retention_days. Also deletes expired held calls and grants."""
     from toolveil.breakglass.upkeep import apply_retention
     from toolveil.policy import load_policy
 

@@ -45,7 +45,7 @@ def evaluate(
     record: Annotated[Path | None, _file("--record", "Keep the LLM's replies here.")] = None,
     replay: Annotated[Path | None, _file("--replay", "Use recorded replies, and no server.")] = None,
 ) -> None:
-    """Measure what leaks and what breaks on labelled calls, and gate changes against a baseline."""
+    """Measure leaks and damage on labelled calls. With a baseline, exits with 1 on a regression."""
     from importlib.metadata import version
 
     from toolveil.cli import evaluating

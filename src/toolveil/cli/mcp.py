@@ -28,7 +28,7 @@ def mcp(
     ] = None,
     policy: PolicyOption = None,
 ) -> None:
-    """Stand in front of an MCP server, and redact what the client sends to it."""
+    """Redact what a client sends to an MCP server, as a proxy."""
     import asyncio
 
     from toolveil.gateway import Gateway

@@ -36,7 +36,7 @@ _STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yello
 
 @app.command("list")
 def list_calls(account: AccountOption = None, as_json: JsonOption = False, policy: PolicyOption = None) -> None:
-    """Show the held calls, and the blocked ones that are kept for inspection."""
+    """Show the held calls, and blocked ones kept for inspection."""
     from toolveil.review.queue import Queue
     from toolveil.store.tables import show_time
     from toolveil.trail.export import json_lines
@@ -89,7 +89,7 @@ def reject(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -
 
 @app.command()
 def export(output: OutputOption = None, policy: PolicyOption = None) -> None:
-    """Write reviewers' corrections as golden cases, with invented values, for `toolveil eval`."""
+    """Write reviewers' corrections as cases for `toolveil eval`. Their values are invented."""
     from toolveil.trail.export import json_lines
 
     with _desk(policy) as desk, exporting(output) as write:

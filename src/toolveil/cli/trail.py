@@ -134,7 +134,7 @@ def overview(
     as_json: JsonOption = False,
     policy: PolicyOption = None,
 ) -> None:
-    """Count calls over time and by tool, and the values that reached each tool. Times widen to whole hours."""
+    """Count calls, and the values that reached each tool. Times widen to whole hours."""
     from toolveil import trail
     from toolveil.store.tables import show_time
     from toolveil.trail.export import json_lines
@@ -165,7 +165,7 @@ def export(
     output: OutputOption = None,
     policy: PolicyOption = None,
 ) -> None:
-    """Write records without values or notes, the oldest first, for an auditor or a SIEM."""
+    """Write records for an auditor or a SIEM. The oldest come first, and none has values or notes."""
     from toolveil.trail import Trail
     from toolveil.trail.export import records_as_csv, records_as_json_lines
 

@@ -1,0 +1,81 @@
+"""Reports, baselines, drafts and exports are whole, or not there."""
+
+import os
+import stat
+from contextlib import contextmanager
+
+import pytest
+
+from toolveil import ConfigError
+from toolveil.cli.people import exporting
+from toolveil.saving import check_can_save, save
+
+resource = pytest.importorskip("resource")
+ROOM = 1 << 20
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out/report.json"
+
+
+@contextmanager
+def little_room():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (ROOM, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_full_disk_keeps_the_old_file(file):
+    file.write_text("old")
+    with pytest.raises(ConfigError, match=r"cannot write .*report\.json: File too large"), little_room():
+        save(file, "x" * (ROOM + 1))
+    assert [each.read_text() for each in file.parent.iterdir()] == ["old"]
+
+
+def test_an_export_whose_last_piece_does_not_fit_is_removed(file):
+    with pytest.raises(ConfigError, match=r"cannot write .*report\.json"), little_room(), exporting(file) as write:
+        write(["x" * ROOM, "x"])
+    assert not file.exists()
+
+
+def test_an_export_leaves_an_existing_file_alone(file):
+    file.write_text("old")
+    with pytest.raises(ConfigError, match="File exists"), exporting(file):
+        pass
+    assert file.read_text() == "old"
+
+
+@pytest.mark.parametrize(("private", "mode"), [(True, 0o600), (False, 0o640)])
+def test_a_link_is_followed_and_the_mode_kept_unless_private(file, tmp_path, private, mode):
+    file.touch()
+    file.chmod(0o640)
+    (tmp_path / "link").symlink_to(file)
+    save(tmp_path / "link", "new", private=private)
+    assert (file.read_text(), stat.S_IMODE(file.stat().st_mode)) == ("new", mode)
+
+
+def test_a_named_pipe_is_written_to_and_not_replaced(file):
+    os.mkfifo(file)
+    with os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        save(file, "new")
+        assert (reader.read(), file.is_fifo()) == ("new", True)
+
+
+def test_a_folder_that_cannot_be_made_is_named(file):
+    file.touch()
+    with pytest.raises(ConfigError, match=r"cannot write .*report\.json/a\.xml"):
+        check_can_save(file / "a.xml")
+
+
+@pytest.mark.skipif(os.getuid() == 0, reason="root may write anywhere")
+@pytest.mark.parametrize("part", ["out", "out/report.json"])
+def test_read_only_is_named(file, tmp_path, part):
+    file.touch()
+    (tmp_path / part).chmod(0o500)
+    with pytest.raises(ConfigError, match="is read-only"):
+        check_can_save(file)
