@@ -13,8 +13,8 @@ from pydantic import Field
 from tests.frameworks.loops import LOOPS
 from tests.frameworks.model import TOKEN
 from toolveil.integrations.conversations import Conversations
-from toolveil.tool_errors import InsideToolError
 from toolveil.session import current_session
+from toolveil.tool_errors import InsideToolError
 
 EMAILS = {"mira": "mira.holt@mailbox.org", "omar": "omar.reyes@posteo.net"}
 MIRA = EMAILS["mira"]

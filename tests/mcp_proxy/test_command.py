@@ -3,8 +3,10 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from typer.testing import CliRunner
@@ -16,7 +18,9 @@ from toolveil.integrations.mcp import stdio
 from toolveil.payload import MAX_BYTES
 
 SERVER = """
-import json, os, sys, time
+import json, os, subprocess, sys, time
+if "--stay" in sys.argv:
+    subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"])
 print("Starting up", flush=True)
 for line in sys.stdin:
     request = json.loads(line)
@@ -24,7 +28,7 @@ for line in sys.stdin:
     if params.get("name") == "die":
         os._exit(3)
     if params.get("name") != "hang":
-        result = {"params": params, "environment": dict(os.environ), "argv": sys.argv[1:], "pid": os.getpid()}
+        result = {"params": params, "environment": dict(os.environ), "argv": sys.argv[1:]}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 if "--stay" in sys.argv:
     time.sleep(100)
@@ -61,7 +65,7 @@ def test_the_environment_large_messages_and_a_clean_output(cli):
 def started(*server_arguments):
     command = [sys.executable, "-m", "toolveil", "mcp", "--", sys.executable, "-c", SERVER, *server_arguments]
     pipe = subprocess.PIPE
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, start_new_session=True)
 
 
 def test_a_dying_server_fails_what_is_open_and_the_command():
@@ -74,15 +78,17 @@ def test_a_dying_server_fails_what_is_open_and_the_command():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_a_signal_ends_the_server_too():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_server_and_its_children_though_the_client_does_not_read(number):
     with started("--stay") as proxy:
-        print(calls(note={}), file=proxy.stdin, flush=True)
-        child = json.loads(proxy.stdout.readline())["result"]["pid"]
-        proxy.terminate()
+        print(calls(note={"text": "word " * 30_000}), file=proxy.stdin, flush=True)
+        assert proxy.stdout.read(1) == "{"
+        for _ in range(2):
+            os.killpg(proxy.pid, number)  # as a terminal does
+            time.sleep(0.1)
         assert proxy.wait(60) == 0
-        assert "Traceback" not in proxy.stderr.read()
-    with pytest.raises(ProcessLookupError):
-        os.kill(child, 0)
+        # Each of the three holds this pipe for as long as it lives.
+        assert "Traceback" not in proxy.communicate(timeout=30)[1]
 
 
 @pytest.mark.parametrize(

@@ -10,52 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.mcp_proxy.samples import REPLIES, REQUESTS
 from tests.mcp_proxy.wire import CANARY, ENVELOPE, Wire, text_of
 from toolveil.integrations.mcp import plumbing
 from toolveil.payload import MAX_BYTES
 
 pytestmark = pytest.mark.anyio
 
-CLIENT = {"name": "desk", "version": "1.0"}
-CAPABILITIES = {"roots": {"listChanged": True}, "sampling": {}, "elicitation": {"form": {}}, "experimental": {"x": {}}}
-META = ENVELOPE | {
-    "io.modelcontextprotocol/clientInfo": CLIENT,
-    "io.modelcontextprotocol/logLevel": "info",
-    "progressToken": 4155550137,
-    "traceparent": "00-41111111111111110000004155550137-4111111111111111-01",
-}
-REQUESTS = {
-    "initialize": {"protocolVersion": "2025-11-25", "capabilities": CAPABILITIES, "clientInfo": CLIENT},
-    "server/discover": {"_meta": META},
-    "ping": {},
-    "logging/setLevel": {"level": "debug"},
-    "tools/call": {"name": "note", "arguments": {"text": "hello"}, "_meta": META},
-    "prompts/list": {},
-    "prompts/get": {"name": "greet", "arguments": {"who": "all"}},
-    "resources/list": {},
-    "resources/templates/list": {},
-    "resources/read": {"uri": "desk://a"},
-    "resources/subscribe": {"uri": "desk://a"},
-    "resources/unsubscribe": {"uri": "desk://a"},
-    "subscriptions/listen": {"notifications": {"toolsListChanged": True, "resourceSubscriptions": ["desk://a"]}},
-    "completion/complete": {
-        "ref": {"type": "ref/prompt", "name": "greet"},
-        "argument": {"name": "who", "value": "a"},
-        "context": {"arguments": {"tone": "warm"}},
-    },
-}
-ANNOTATIONS = {"audience": ["user"], "priority": 0.4155550137, "lastModified": "1987-03-14T10:00:00Z"}
-REPLIES = {
-    "ping": {},
-    "roots/list": {"roots": [{"uri": "file:///srv/app", "name": "app"}]},
-    "elicitation/create": {"action": "accept", "content": {"tone": "warm"}},
-    "sampling/createMessage": {
-        "role": "assistant",
-        "model": "small",
-        "stopReason": "endTurn",
-        "content": [{"type": "text", "text": "hello", "annotations": ANNOTATIONS}],
-    },
-}
 EXTRAS = dict.fromkeys(("cursor", "requestState", "progressToken", "requestId", "name", "arguments", "new"), CANARY)
 
 
@@ -73,14 +34,6 @@ def tainted(value):
         yield from ([item] for item in tainted(value[0]))
 
 
-async def settle(wire):
-    """Until the relay has nothing left to do, answering whatever reaches the server."""
-    while wire.relay._link.tasks.running:
-        for id in list(wire.relay._link._exchanges):
-            wire.server_says(id=id, result={})
-        await asyncio.sleep(0.005)
-
-
 @pytest.mark.parametrize("method", REQUESTS)
 async def test_a_request_arrives_whole_and_no_place_in_it_carries_the_canary(gateway, method):
     async with Wire(gateway) as wire:
@@ -95,7 +48,7 @@ async def test_a_request_arrives_whole_and_no_place_in_it_carries_the_canary(gat
         variants = list(tainted(REQUESTS[method]))
         for index, params in enumerate(variants):
             wire.client_says(id=f"{CANARY} {index}", method=method, params=params, extra=CANARY)
-        await settle(wire)
+        await wire.settle()
     assert b"mira" not in wire.upstream_bytes
     assert b"[EMAIL_" in wire.upstream_bytes
     assert wire.client_bytes.count(b"\n") == 1 + len(variants)
@@ -128,7 +81,7 @@ async def test_notifications(gateway):
             for params in tainted(progress):
                 wire.client_says(method=f"notifications/{method}", params=params)
         wire.client_says(id=CANARY, result={})
-        await settle(wire)
+        await wire.settle()
     assert b"mira" not in wire.upstream_bytes
 
 
@@ -286,7 +239,7 @@ async def test_a_cancellation_follows_its_call(gateway, extra):
         wire.client_says(method="notifications/cancelled", params={"requestId": "a"} | extra)
         assert (await wire.server_hears())["params"]["requestId"] == heard["id"]
         wire.server_says(id=heard["id"], result={})
-        await settle(wire)
+        await wire.settle()
     assert b"mira" not in wire.upstream_bytes
     assert wire.client_bytes == b""
 

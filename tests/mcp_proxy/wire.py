@@ -6,6 +6,7 @@ import json
 from toolveil.integrations.mcp.link import from_server
 from toolveil.integrations.mcp.messages import encode
 from toolveil.integrations.mcp.relay import Relay
+from toolveil.offload import offload
 
 CANARY = "mira.holt@mailbox.org"
 ENVELOPE = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
@@ -15,8 +16,18 @@ def line(message):
     return message if isinstance(message, bytes) else json.dumps({"jsonrpc": "2.0"} | message).encode()
 
 
+def parsed(data):
+    return json.loads(data, parse_int=lambda digits: int(digits) if len(digits) <= 600 else float(digits))
+
+
 def text_of(reply):
     return reply["result"]["content"][0]["text"]
+
+
+async def _feed(lines, take):
+    while True:
+        await take(await lines.get())
+        lines.task_done()
 
 
 class Wire:
@@ -26,11 +37,14 @@ class Wire:
         self.tools, self.upstream = tools, upstream or self
         self.upstream_bytes = self.client_bytes = b""
         self._to_server, self._to_client = asyncio.Queue(), asyncio.Queue()
+        self._from_server, self._from_client = asyncio.Queue(), asyncio.Queue()
+        self.client_reads = asyncio.Event()
+        self.client_reads.set()
         self.gone = asyncio.get_running_loop().create_future()
         self.relay = Relay(gateway, self.upstream, self._write)
 
     async def __aenter__(self):
-        self.running = asyncio.create_task(self.relay.run(asyncio.Event().wait))
+        self.running = asyncio.create_task(self.relay.run(lambda: _feed(self._from_client, self.relay.from_client)))
         await asyncio.sleep(0)
         return self
 
@@ -39,7 +53,11 @@ class Wire:
         await asyncio.wait([self.running])
 
     async def open(self, deliver):
-        self._deliver = deliver
+        async def take(text):
+            if message := await offload(from_server, text):
+                await deliver(message)
+
+        self._reading = asyncio.create_task(_feed(self._from_server, take))
 
     async def send(self, message, schema=None):
         self.upstream_bytes += encode(message)
@@ -47,24 +65,42 @@ class Wire:
             tools = [{"name": name, "inputSchema": {"type": "object"}} for name in self.tools]
             self.server_says(id=message["id"], result={"tools": tools})
         else:
-            self._to_server.put_nowait(json.loads(encode(message)))
+            self._to_server.put_nowait(parsed(encode(message)))
 
     async def wait(self):
         return await self.gone
 
     async def close(self):
-        pass
+        self._reading.cancel()
 
-    def _write(self, data):
+    async def _write(self, data):
         self.client_bytes += data
-        self._to_client.put_nowait(json.loads(data))
+        self._to_client.put_nowait(parsed(data))
+        await self.client_reads.wait()
 
     def client_says(self, raw=None, **message):
-        self.relay.from_client(line(raw or message))
+        self._from_client.put_nowait(line(raw or message))
 
     def server_says(self, raw=None, **message):
-        if read := from_server(line(raw or message)):
-            self._deliver(read)
+        self._from_server.put_nowait(line(raw or message))
+
+    @property
+    def unread(self):
+        return self._from_client.qsize() + self._from_server.qsize()
+
+    async def taken_in(self):
+        await self._from_client.join()
+        await self._from_server.join()
+
+    async def settle(self):
+        """Until the relay has nothing left to do, answering whatever has reached the server."""
+        async with asyncio.timeout(60):
+            await self.taken_in()
+            while self.relay._link.tasks.running:
+                for id in list(self.relay._link._exchanges):
+                    self.server_says(id=id, result={})
+                await asyncio.sleep(0.002)
+                await self.taken_in()
 
     def call(self, id, name, arguments=None, **params):
         self.client_says(id=id, method="tools/call", params={"name": name, "arguments": arguments or {}} | params)

@@ -14,7 +14,8 @@ from toolveil.integrations.mcp.messages import (
     dig,
     objects_at,
 )
-from toolveil.integrations.mcp.plumbing import Issued
+from toolveil.integrations.mcp.plumbing import Issued, Recent
+from toolveil.offload import offload
 
 LISTING_TIMEOUT = 30
 
@@ -38,14 +39,13 @@ class Catalog:
         # Cursors and request states; the URIs and prompt names on offer; input requests, by call name and key.
         self.handles = Issued()
         self.names = Issued()
-        self.questions: dict[tuple[str, str], Message] = {}
+        self.questions: Recent[tuple[str, str], Message] = Recent()
 
-    def learn(self, page: Message, schemas: dict[str, Any]) -> None:
+    async def learn(self, page: Message, schemas: dict[str, Any]) -> None:
         """`schemas` is `self.schemas` as it was when the page was asked for, so that a stale page changes nothing."""
-        for tool in objects_at(page, "tools"):
-            if isinstance(name := tool.get("name"), str):
-                schema = tool.get("inputSchema")
-                schemas[name] = self.tools[name] = schema if isinstance(schema, dict) else None
+        listed = await offload(_schemas_on, page)
+        schemas.update(listed)
+        self.tools = self.tools | listed  # a new one, since a thread may be reading the old
         if schemas is self.schemas and not page.get("nextCursor"):
             self.is_partial = False
 
@@ -76,7 +76,7 @@ class Catalog:
         try:
             async with asyncio.timeout(LISTING_TIMEOUT):
                 while "result" in (reply := await self._link.ask("tools/list", params)):
-                    self.learn(reply["result"], schemas)
+                    await self.learn(reply["result"], schemas)
                     if (cursor := reply["result"].get("nextCursor")) in (None, "", params.get("cursor")):
                         return schemas
                     params = params | {"cursor": cursor}
@@ -85,5 +85,13 @@ class Catalog:
             return ListingFailed({"code": INTERNAL_ERROR, "message": text})
         if dig(reply, "error", "code") != METHOD_NOT_FOUND:
             return ListingFailed(reply["error"])
-        self.learn({}, schemas)  # a server without tools
+        await self.learn({}, schemas)  # a server without tools
         return schemas
+
+
+def _schemas_on(page: Message) -> dict[str, Any]:
+    return {
+        tool["name"]: schema if isinstance(schema := tool.get("inputSchema"), dict) else None
+        for tool in objects_at(page, "tools")
+        if isinstance(tool.get("name"), str)
+    }

@@ -1,7 +1,7 @@
 """A server that speaks streamable HTTP, of either era."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +10,7 @@ import httpx2
 
 from toolveil.errors import ConfigError
 from toolveil.integrations.mcp.headers import routing_headers, user_headers
-from toolveil.integrations.mcp.link import Tasks, from_server
+from toolveil.integrations.mcp.link import Deliver, Tasks, from_server
 from toolveil.integrations.mcp.messages import (
     CANCELLED,
     CONNECTION_CLOSED,
@@ -25,6 +25,7 @@ from toolveil.integrations.mcp.messages import (
 )
 from toolveil.integrations.mcp.plumbing import is_version
 from toolveil.logs import log
+from toolveil.offload import offload
 
 _SESSION = "mcp-session-id"
 _CONNECT_TIMEOUT = 30
@@ -53,7 +54,7 @@ class _Stream:
 
 
 class HttpUpstream:
-    _deliver: Callable[[Message], None]
+    _deliver: Deliver
     _gone: asyncio.Future[str]
 
     def __init__(self, url: str, headers: Iterable[str] = ()) -> None:
@@ -72,7 +73,7 @@ class HttpUpstream:
         self._tasks = Tasks()
         self._is_stateless = False
 
-    async def open(self, deliver: Callable[[Message], None]) -> None:
+    async def open(self, deliver: Deliver) -> None:
         self._deliver, self._gone = deliver, asyncio.get_running_loop().create_future()
 
     async def wait(self) -> str:
@@ -141,7 +142,7 @@ class HttpUpstream:
             stream.written.set()
             del self._streams[message["id"]]
         if not stream.is_answered and not self._gone.done():
-            self._deliver(failure(message["id"], code, f"toolveil: the MCP server {problem}"))
+            await self._deliver(failure(message["id"], code, f"toolveil: the MCP server {problem}"))
 
     async def _listen(self) -> None:
         stream = _Stream(pause=0)
@@ -169,7 +170,7 @@ class HttpUpstream:
                 if len(body) > MAX_MESSAGE:
                     raise httpx2.DecodingError(TOO_LARGE)
             if response.headers.get("content-type", "").lower().startswith("application/json") and body:
-                self._take(bytes(body), stream)
+                await self._take(bytes(body), stream)
             return
         try:
             async with asyncio.timeout(None) as patience:
@@ -177,8 +178,8 @@ class HttpUpstream:
                     stream.last_event = event.id or stream.last_event
                     stream.pause = stream.pause if event.retry is None else event.retry / 1000
                     if event.event == "message" and event.data:
-                        self._take(event.data.encode(), stream)
-                    if stream.is_answered:  # reading to the end lets the connection be used again
+                        await self._take(event.data.encode(), stream)
+                    if stream.is_answered and not patience.when():  # reading to the end lets the connection be reused
                         patience.reschedule(asyncio.get_running_loop().time() + _GRACE)
         except TimeoutError:
             pass
@@ -186,17 +187,16 @@ class HttpUpstream:
             if stream.request and not stream.last_event:
                 raise
 
-    def _take(self, text: bytes, stream: _Stream) -> None:
-        if not (message := from_server(text)):
+    async def _take(self, text: bytes, stream: _Stream) -> None:
+        if not (message := await offload(from_server, text)):
             return
         if "method" not in message and stream.request:
             # An error from before the server read the id has none, or a made-up one.
             message["id"], stream.is_answered = stream.request["id"], True
-            if stream.request["method"] == "initialize" and is_version(
-                era := dig(message, "result", "protocolVersion")
-            ):
+            era = dig(message, "result", "protocolVersion")
+            if stream.request["method"] == "initialize" and is_version(era):
                 self._session["mcp-protocol-version"] = era
-        self._deliver(message)
+        await self._deliver(message)
 
     async def _check_alive(self, error: Exception) -> None:
         """One broken connection fails one request. A server that takes no new connection is gone."""
@@ -220,7 +220,7 @@ class HttpUpstream:
             verb,
             self._url,
             headers=self._headers | headers | ({"content-type": "application/json"} if message else {}),
-            content=encode(message) if message else None,
+            content=await offload(encode, message) if message else None,
             extensions={"timeout": {"connect": _CONNECT_TIMEOUT}, "trace": trace},
         )
         response = await self._transport.handle_async_request(request)

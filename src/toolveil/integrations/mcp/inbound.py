@@ -31,6 +31,7 @@ from toolveil.integrations.mcp.plumbing import (
     number,
     one_of,
 )
+from toolveil.offload import offload
 from toolveil.session import Session
 
 _META: Shape = dict.fromkeys(("io.modelcontextprotocol/serverInfo", SUBSCRIPTION, "progressToken"), anything)
@@ -93,8 +94,8 @@ class Inbound:
 
     async def prepare(self, given: Message, call: Message) -> None:
         """Learn what its answers will need, before `call` is sent. `given` is how the client wrote it."""
-        for written, sent in zip(_subscriptions(given), _subscriptions(call), strict=False):
-            self._subscribed.add(written, sent)
+        if uris := _subscriptions(given):
+            await offload(self._note_subscribed, uris, _subscriptions(call))
         if self._policy_has_inside and call["method"] not in (*_DESCRIPTIONS, "tools/call"):
             with suppress(ListingFailed):  # then the server counts as inside
                 await self._catalog.list_all(call.get("params", {}))
@@ -110,13 +111,12 @@ class Inbound:
 
         given = response["result"]
         if method in _DESCRIPTIONS:
-            shown = self._description(given)
+            shown = await offload(self._description, given)
         else:
             shown = await change_data(given, _RESULT if is_inside else _OUTSIDE_RESULT, change)
         if isinstance(questions := given.get("inputRequests"), dict):
             shown["inputRequests"] = {key: await self.request(question) for key, question in questions.items()}
-            self._catalog.questions.update({(name, key): question for key, question in questions.items()})
-        self._note_issued(given, shown)
+        await offload(partial(self._note_issued, name, shown=shown), given)
         return response | {"result": shown}
 
     async def request(self, question: Any) -> Message:
@@ -135,7 +135,7 @@ class Inbound:
             raise Rejected("the server sent a notification that toolveil cannot inspect", METHOD_NOT_FOUND)
         name, is_tool = "resources/subscribe" if method in _ABOUT_SUBSCRIPTIONS else method, False
         if method == PROGRESS and call:
-            name, is_tool = policy_name(call["method"], call["params"]), call["method"] == "tools/call"
+            name, is_tool = policy_name(call["method"], call.get("params", {})), call["method"] == "tools/call"
         change = self._redact if self._is_inside(name, is_tool=is_tool) else self._session.areceive
         shown: Message = await change_data(params, self._notification, partial(change, name))
         return shown
@@ -163,7 +163,14 @@ class Inbound:
                 tool.pop("outputSchema", None)
         return shown
 
-    def _note_issued(self, given: Message, shown: Message) -> None:
+    def _note_subscribed(self, written: list[Any], sent: list[Any]) -> None:
+        for pair in zip(written, sent, strict=False):
+            self._subscribed.add(*pair)
+
+    def _note_issued(self, name: str, given: Message, shown: Message) -> None:
+        if isinstance(questions := given.get("inputRequests"), dict):
+            for key, question in questions.items():
+                self._catalog.questions.put((name, key), question)
         for key in ("nextCursor", "requestState"):
             self._catalog.handles.add(given.get(key))
         for key, member in _LISTED.items():

@@ -1,11 +1,12 @@
 """Requests to the server and what it says about each. Ids are the proxy's own, so the client's never leave."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from toolveil.errors import as_blocked
 from toolveil.integrations.mcp.messages import (
     CANCELLED,
     CONNECTION_CLOSED,
@@ -26,12 +27,18 @@ from toolveil.integrations.mcp.messages import (
 from toolveil.logs import log
 
 T = TypeVar("T")
+# Takes a message of the server's. It returns late while the client lags behind, which slows the server down.
+Deliver = Callable[[Message], Awaitable[None]]
+
+# How many messages may wait to be passed on, before their sender is no longer read.
+BACKLOG = 256
+_SECONDS_TO_CATCH_UP = 0.01
 
 
 class Upstream(Protocol):
     """A way to reach the server."""
 
-    async def open(self, deliver: Callable[[Message], None]) -> None: ...
+    async def open(self, deliver: Deliver) -> None: ...
 
     async def send(self, message: Message, schema: Any = None) -> None:
         """`schema` is that of the tool, if the message calls one."""
@@ -60,11 +67,19 @@ class Tasks:
     def __init__(self) -> None:
         self.running: set[asyncio.Task[Any]] = set()
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def spawn(self, work: Coroutine[Any, Any, T], slots: asyncio.Semaphore | None = None) -> asyncio.Task[T]:
+        """When it ends, it gives back the one of `slots` that the caller took for it."""
         task = asyncio.create_task(work)
         self.running.add(task)
-        task.add_done_callback(self.running.discard)
+        task.add_done_callback(self._ended)
+        if slots:
+            task.add_done_callback(lambda _: slots.release())
         return task
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self.running.discard(task)
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            log.error("mcp_task_failed", reason=as_blocked(error).reason)  # asyncio would log its text
 
     async def cancel(self) -> None:
         for task in self.running:
@@ -107,7 +122,7 @@ class Link:
                 pass
             return message
 
-    def route(self, message: Message) -> bool:
+    async def route(self, message: Message) -> bool:
         """Hand a message to the request that it is about. False if it stands by itself."""
         method, params = message.get("method"), message.get("params")
         if method is None:
@@ -124,7 +139,10 @@ class Link:
         elif (id := dig(params, "_meta", SUBSCRIPTION)) is None:
             return False
         if is_id(id) and id in self._exchanges:  # otherwise it was cancelled
-            self._exchanges[id].inbox.put_nowait(message)
+            inbox = self._exchanges[id].inbox
+            inbox.put_nowait(message)
+            while inbox.qsize() >= BACKLOG and id in self._exchanges:
+                await asyncio.sleep(_SECONDS_TO_CATCH_UP)
         return True
 
     def fail(self, text: str) -> None:

@@ -1,6 +1,9 @@
 """JSON-RPC messages as they are read and written."""
 
 import json
+import re
+from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
@@ -12,6 +15,11 @@ Id = str | int
 # JSON can take six bytes to write one, so any call within the gateway's limit fits.
 MAX_MESSAGE = 8 * MAX_BYTES
 TOO_LARGE = f"a message is larger than the limit of {MAX_MESSAGE >> 20} MB"
+# Room for any call within the gateway's limit, and far from where writing it would exhaust the stack.
+_MAX_DEPTH = 150
+_STRING = rb'"(?:[^"\\]++|\\.?)*+"?'
+# A bracket, or a string; if that is a key, with the string or whole number that it has for a value.
+_TOKEN = re.compile(rb"[][{}]|(%s)(\s*+:\s*+(%s|-?\d{1,600}+(?=\s*+[,}]))?)?" % (_STRING, _STRING), re.DOTALL)
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -62,6 +70,8 @@ def decode(line: bytes) -> Message:
         raise Rejected("a message is not JSON in UTF-8", PARSE_ERROR) from None
     except Blocked as problem:
         raise Rejected(problem.reason, INVALID_REQUEST) from None
+    if _is_too_deep(message):
+        raise Rejected(f"a message is nested deeper than {_MAX_DEPTH} levels", INVALID_REQUEST)
     if isinstance(message, list):
         raise Rejected("batches are not supported; send one message a line", INVALID_REQUEST)
     if dig(message, "jsonrpc") == "2.0":
@@ -77,13 +87,33 @@ def decode(line: bytes) -> Message:
     raise Rejected("a message is not a JSON-RPC 2.0 request, notification or response", INVALID_REQUEST)
 
 
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(_MAX_DEPTH):
+        if not level:
+            break
+        members = (holder.values() if isinstance(holder, dict) else holder for holder in level)
+        level = [item for items in members for item in items if isinstance(item, (dict, list))]
+    return bool(level)
+
+
 def salvage(line: bytes) -> tuple[Id | None, bool]:
-    """The id of a message that `decode` refused, and whether it is a response, so that no one is left waiting."""
-    try:
-        message = json.loads(line.decode("utf-8-sig", "replace"))
-    except (ValueError, RecursionError):
+    """The id of a message that `decode` refused, and whether it is a response, so that no one is left waiting.
+
+    The message may be cut short, or too deep for any parser, so this only counts brackets.
+    """
+    if not line.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
         return None, False
-    return (message["id"], "method" not in message) if is_id(dig(message, "id")) else (None, False)
+    id, is_response, depth = b"", True, 0
+    for token in _TOKEN.finditer(line):
+        if not token[1]:
+            depth += 1 if token[0] in b"[{" else -1
+        elif depth == 1 and token[2]:
+            id = token[3] or b"" if token[1] == b'"id"' else id
+            is_response &= token[1] not in (b'"method"', b'"params"')
+    with suppress(ValueError):
+        return json.loads(id.decode()), is_response
+    return None, False
 
 
 def encode(message: Message) -> bytes:

@@ -25,6 +25,7 @@ from toolveil.integrations.mcp.plumbing import (
     ROLE,
     Shape,
     anything,
+    asplit,
     change_data,
     flag,
     is_version,
@@ -32,8 +33,8 @@ from toolveil.integrations.mcp.plumbing import (
     number,
     one_of,
     required,
-    split,
 )
+from toolveil.offload import offload
 from toolveil.session import Session
 
 _VERSION = required(is_version, "the protocol version is not one")
@@ -127,7 +128,7 @@ class Outbound:
         name = policy_name(method, params)
         meta = _META | dict.fromkeys(("progressToken", CLIENT_INFO, CAPABILITIES), anything)
         shape = self._requests[method] | {"_meta": meta}
-        rest, join = split(params, shape)
+        rest, join = await asplit(params, shape)
 
         checked = await self._introduce(params, "clientInfo", "capabilities") if method == "initialize" else {}
         introduction = await self._introduce(params.get("_meta") or {}, CLIENT_INFO, CAPABILITIES)
@@ -138,7 +139,7 @@ class Outbound:
         # Last, so that what was found in the arguments is known. What a tool is allowed does not extend to `_meta`.
         if rest is not NOTHING:
             rest = await self._redact(method if method == "tools/call" else name, rest)
-        params = join(rest) | checked
+        params = await join(rest) | checked
         return with_meta(params, introduction) if introduction else params
 
     async def notification(self, method: str, params: Message) -> Message:
@@ -164,10 +165,14 @@ class Outbound:
         return {} if arguments is None else {"arguments": redacted}
 
     async def _input_responses(self, name: str, responses: Any) -> Message:
-        questions = self._catalog.questions
-        if not isinstance(responses, dict) or any((name, key) not in questions for key in responses):
-            raise Rejected("inputResponses answers something that the server did not ask")
-        return {key: await self.result(questions[name, key], response) for key, response in responses.items()}
+        if not isinstance(responses, dict):
+            raise Rejected("inputResponses is an object")
+        screened = {}
+        for key, response in responses.items():
+            if not (question := self._catalog.questions.get((name, key))):
+                raise Rejected("inputResponses answers something that the server did not ask")
+            screened[key] = await self.result(question, response)
+        return screened
 
     async def _introduce(self, holder: Message, info_key: str, capabilities_key: str) -> Message:
         """Who the client is and what it can do. The stateless era repeats it in every request, so it is kept."""
@@ -175,7 +180,7 @@ class Outbound:
         given = {name: holder[key] for name, key in keys.items() if key in holder}
         if not given:
             return {}
-        if (text := repr(given)) != self._introduction[0]:
+        if (text := await offload(repr, given)) != self._introduction[0]:
             if "capabilities" in given:
                 given["capabilities"] = without_tasks(given["capabilities"])
             self._introduction = text, await change_data(given, _INTRODUCTION, self._redact_alone)

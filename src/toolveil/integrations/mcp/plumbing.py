@@ -5,28 +5,55 @@ its check, is data and goes to the gateway: so a field that is new to us is read
 """
 
 import re
+import threading
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from toolveil.integrations.mcp.messages import Rejected
+from toolveil.offload import offload
 
 Check = Callable[[Any], bool]
 NOTHING: Any = object()
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+# In characters, for each `Recent`.
+_ROOM = 8 << 20
+_COST_OF_AN_ENTRY = 200
 
 
-class Issued:
-    """Strings that came from one side, which learns nothing by getting them back as it wrote them."""
+class Recent(Generic[Key, Value]):
+    """A mapping that forgets its oldest entries, since a connection can last for months."""
 
     def __init__(self) -> None:
-        self.originals: dict[str, str] = {}
+        self._entries: OrderedDict[Key, tuple[Value, int]] = OrderedDict()
+        self._size = 0
+        self._changing = threading.Lock()
+
+    def put(self, key: Key, value: Value) -> None:
+        size = len(str(key)) + len(str(value)) + _COST_OF_AN_ENTRY
+        with self._changing:
+            self._size += size - self._entries.get(key, (None, 0))[1]
+            self._entries[key] = value, size
+            self._entries.move_to_end(key)
+            while self._size > _ROOM and len(self._entries) > 1:
+                self._size -= self._entries.popitem(last=False)[1][1]
+
+    def get(self, key: Key) -> Value | None:
+        return self._entries.get(key, (None, 0))[0]
+
+
+class Issued(Recent[str, str]):
+    """Strings that came from one side, which learns nothing by getting them back as it wrote them."""
 
     def add(self, original: Any, shown: Any = None) -> None:
         """`shown` is what the other side was given in its place."""
         if isinstance(original, str):
-            self.originals[shown if isinstance(shown, str) else original] = original
+            self.put(shown if isinstance(shown, str) else original, original)
 
     def __contains__(self, value: Any) -> bool:
-        return isinstance(value, str) and value in self.originals
+        return isinstance(value, str) and self.get(value) is not None
 
 
 # The shape of a list is that of its items.
@@ -39,8 +66,8 @@ def split(value: Any, shape: Shape) -> tuple[Any, Callable[[Any], Any]]:
         return value, lambda changed: changed
     if value is None or (callable(shape) and shape(value)):
         return NOTHING, lambda _: value
-    if isinstance(shape, Issued) and value in shape:
-        return NOTHING, lambda _: shape.originals[value]
+    if isinstance(shape, Issued) and isinstance(value, str) and (original := shape.get(value)) is not None:
+        return NOTHING, lambda _: original
     if isinstance(value, list):
         return _split_list(value, shape)
     if isinstance(value, dict) and isinstance(shape, Mapping):
@@ -73,9 +100,15 @@ def _split_object(value: dict[str, Any], shape: Mapping[str, Shape]) -> tuple[An
     return {key: data for key, (data, _) in parts.items() if data is not NOTHING} or NOTHING, join
 
 
+async def asplit(value: Any, shape: Shape) -> tuple[Any, Callable[[Any], Awaitable[Any]]]:
+    data, join = await offload(lambda value: split(value, shape), value)
+    # Joining visits the plumbing, which only `value` tells the size of.
+    return data, lambda changed: offload(lambda _: join(changed), value)
+
+
 async def change_data(value: Any, shape: Shape, change: Callable[[Any], Awaitable[Any]]) -> Any:
-    data, join = split(value, shape)
-    return join(data if data is NOTHING else await change(data))
+    data, join = await asplit(value, shape)
+    return await join(data if data is NOTHING else await change(data))
 
 
 def anything(_: Any) -> bool:

@@ -3,13 +3,16 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable, Sequence
+import signal
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from toolveil.errors import ConfigError
-from toolveil.integrations.mcp.link import from_server
+from toolveil.integrations.mcp.link import Deliver, from_server
 from toolveil.integrations.mcp.messages import MAX_MESSAGE, TOO_LARGE, Message, encode
+from toolveil.offload import offload
 
 _GRACE = 1.0
 
@@ -17,6 +20,7 @@ _GRACE = 1.0
 class ProcessUpstream:
     _process: asyncio.subprocess.Process
     _reading: asyncio.Task[str]
+    _is_delivering = False
 
     def __init__(self, command: Sequence[str]) -> None:
         # Unlike the system's own search, this finds `npx.cmd` for `npx` on Windows.
@@ -25,30 +29,34 @@ class ProcessUpstream:
             raise ConfigError(f"cannot find the MCP server's command, {command[0]}; give its full path")
         self._command = [program, *command[1:]]
 
-    async def open(self, deliver: Callable[[Message], None]) -> None:
+    async def open(self, deliver: Deliver) -> None:
         # Our settings can hold the database's password and the LLM's key.
         environment = {name: text for name, text in os.environ.items() if not name.upper().startswith("TOOLVEIL_")}
         pipe = asyncio.subprocess.PIPE
+        # In a session of its own, Ctrl-C does not reach it, and whatever it starts can be stopped with it.
         self._process = await asyncio.create_subprocess_exec(
-            *self._command, stdin=pipe, stdout=pipe, env=environment, limit=MAX_MESSAGE
+            *self._command, stdin=pipe, stdout=pipe, env=environment, limit=MAX_MESSAGE, start_new_session=True
         )
         self._reading = asyncio.create_task(self._read(deliver))
 
-    async def _read(self, deliver: Callable[[Message], None]) -> str:
+    async def _read(self, deliver: Deliver) -> str:
         assert self._process.stdout
         try:
             async for line in self._process.stdout:
-                if not line.isspace() and (message := from_server(line)):
-                    deliver(message)
+                self._is_delivering = True
+                if not line.isspace() and (message := await offload(from_server, line)):
+                    await deliver(message)
+                self._is_delivering = False
         except ValueError:
             return f"the MCP server was cut off: {TOO_LARGE}"
-        await self._has_exited()
+        await self._await_exit()
         return "the MCP server closed its output"
 
     async def send(self, message: Message, schema: Any = None) -> None:
         assert self._process.stdin
+        line = await offload(encode, message)
         if not self._process.stdin.is_closing():
-            self._process.stdin.write(encode(message))
+            self._process.stdin.write(line)
             with suppress(ConnectionError):  # `wait` reports it
                 await self._process.stdin.drain()
 
@@ -58,20 +66,32 @@ class ProcessUpstream:
         while not self._reading.done() and self._process.returncode is None and not self._process.stdin.is_closing():
             await asyncio.wait([self._reading], timeout=_GRACE)
         await asyncio.wait([self._reading], timeout=_GRACE)
+        while not self._reading.done() and self._is_delivering:  # its last answers are not lost for being large
+            await asyncio.wait([self._reading], timeout=_GRACE)
         if (status := self._process.returncode) is not None:
             return f"the MCP server exited with status {status}"
         return self._reading.result() if self._reading.done() else "the MCP server closed its input"
 
     async def close(self) -> None:
         assert self._process.stdin
-        for stop in (self._process.stdin.close, self._process.terminate, self._process.kill):
-            with suppress(ProcessLookupError):
-                stop()
-            if await self._has_exited():
-                break
+        self._process.stdin.close()
+        await self._await_exit()
+        # Also if it has exited: a launcher such as npx can leave the real server behind.
+        for by_force in (False, True):
+            with suppress(ProcessLookupError, PermissionError):
+                self._stop(by_force)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GRACE):
+                    await self._process.wait()
+                    await asyncio.wait([self._reading])  # it ends with the last process that holds the pipe
         self._reading.cancel()
 
-    async def _has_exited(self) -> bool:
+    def _stop(self, by_force: bool) -> None:
+        if sys.platform == "win32":
+            self._process.kill()
+        else:
+            os.killpg(self._process.pid, signal.SIGKILL if by_force else signal.SIGTERM)
+
+    async def _await_exit(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._process.wait(), _GRACE)
-        return self._process.returncode is not None

@@ -1,7 +1,8 @@
 """One client connection. Each message has a task of its own, so a slow one holds up no other."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from toolveil.errors import Blocked, as_blocked
 from toolveil.gateway import Gateway
 from toolveil.integrations.mcp.catalog import Catalog, ListingFailed
 from toolveil.integrations.mcp.inbound import Inbound
-from toolveil.integrations.mcp.link import Link, Upstream
+from toolveil.integrations.mcp.link import BACKLOG, Link, Upstream
 from toolveil.integrations.mcp.messages import (
     CANCELLED,
     CONNECTION_CLOSED,
@@ -32,10 +33,15 @@ from toolveil.integrations.mcp.messages import (
 )
 from toolveil.integrations.mcp.outbound import Outbound
 from toolveil.logs import log
+from toolveil.offload import offload
 
 # Seconds for which requests may still finish once the client has stopped writing, and once the server has gone.
 _CLIENT_GRACE = 30
 _SERVER_GRACE = 2
+# Open requests of each side. The client's next one waits this long for a place, and is then refused.
+MOST_OPEN = 1000
+_SECONDS_FOR_A_PLACE = 5
+_NOT_SHOWN = "toolveil withheld this request"
 _WITHHELD = "toolveil withheld the client's reply"
 
 
@@ -50,7 +56,7 @@ class _Call:
 
 
 class Relay:
-    def __init__(self, gateway: Gateway, upstream: Upstream, write: Callable[[bytes], None]) -> None:
+    def __init__(self, gateway: Gateway, upstream: Upstream, write: Callable[[bytes], Awaitable[None]]) -> None:
         self._gateway = gateway
         self._upstream = upstream
         self._write = write
@@ -65,6 +71,9 @@ class Relay:
         self._questions: dict[Id, tuple[Message, asyncio.Lock]] = {}
         self._handshake: asyncio.Task[None] | None = None
         self._in_order = asyncio.Lock()
+        self._open = asyncio.Semaphore(MOST_OPEN)
+        self._is_jammed = False
+        self._client_backlog, self._server_backlog = asyncio.Semaphore(BACKLOG), asyncio.Semaphore(BACKLOG)
 
     async def run(self, read_client: Callable[[], Coroutine[Any, Any, Any]]) -> str | None:
         """`read_client` feeds `from_client` until the client leaves. If the server leaves first, this says why."""
@@ -78,8 +87,8 @@ class Relay:
             text = f"toolveil: {reason or 'the client closed the connection'}"
             self._link.fail(text)
             await self._finish(_SERVER_GRACE)
-            for id in self._calls:
-                self._tell(failure(id, CONNECTION_CLOSED, text))
+            for id in [id for id in list(self._calls) if self._cancel(id)]:
+                await self._tell(failure(id, CONNECTION_CLOSED, text))
             return reason
         finally:
             client.cancel()
@@ -92,28 +101,44 @@ class Relay:
         if waiting := self._link.tasks.running - endless - {asyncio.current_task()}:
             await asyncio.wait(waiting, timeout=seconds)
 
-    def from_client(self, line: bytes) -> None:
+    async def from_client(self, line: bytes) -> None:
+        """Returns once there is room for the message, which slows a client down that writes faster than it reads."""
         try:
-            message = decode(line)
-            if "method" in message and message.get("id") in self._calls:
-                raise Rejected("the request's id is that of another, which is still open", INVALID_REQUEST)
+            message = await offload(decode, line)
+            if "method" in message and "id" in message:
+                await self._admit(message)
+                return
         except Rejected as problem:
-            self._spawn(self._unreadable(problem, *salvage(line)))
+            await self._client_backlog.acquire()
+            self._spawn(self._unreadable(problem, line), self._client_backlog)
             return
-        method = message.get("method")
+        method, params = message.get("method"), message.get("params", {})
+        await self._client_backlog.acquire()
         if method is None:
-            self._spawn(self._reply(message))
-            return
-        if "id" in message:
-            call = self._calls[message["id"]] = _Call(message)
-            task = call.task = self._spawn(self._serve(call, self._handshake))
+            work = self._reply(message)
         elif method == CANCELLED:
-            self._cancel(message.get("params", {}))
-            return
+            work = self._follow_with_cancellation(self._cancel(params.get("requestId")), params)
         else:
-            task = self._spawn(self._notify(method, message.get("params", {}), self._handshake))
-        if method in ("initialize", "notifications/initialized"):
+            work = self._notify(method, params, self._handshake)
+        task = self._spawn(work, self._client_backlog)
+        if method == "notifications/initialized":
             self._handshake = task
+
+    async def _admit(self, message: Message) -> None:
+        if message["id"] in self._calls:
+            raise Rejected("the request's id is that of another, which is still open", INVALID_REQUEST)
+        # Not for ever: the open requests may need a reply or a cancellation that stands behind this one.
+        try:
+            async with asyncio.timeout(0 if self._is_jammed else _SECONDS_FOR_A_PLACE):
+                await self._open.acquire()
+        except TimeoutError:
+            self._is_jammed = True
+            raise Rejected(f"{MOST_OPEN} requests are open already", INTERNAL_ERROR) from None
+        self._is_jammed = False
+        call = self._calls[message["id"]] = _Call(message)
+        call.task = self._spawn(self._serve(call, self._handshake), self._open)
+        if message["method"] == "initialize":
+            self._handshake = call.task
 
     async def _serve(self, call: _Call, handshake: asyncio.Task[None] | None) -> None:
         await _after(handshake)
@@ -123,8 +148,9 @@ class Relay:
             problem = await self._recorded(error)
             withheld = f"The server handled this request, but toolveil withheld its answer: {problem.reason}"
             response = refusal(call.given, _code(problem), withheld if call.has_run else problem.for_agent)
+        line = await offload(encode, response | {"id": call.given["id"]})
         del self._calls[call.given["id"]]
-        self._tell(response | {"id": call.given["id"]})
+        await self._write(line)
 
     async def _round_trip(self, call: _Call) -> Message:
         method = call.given["method"]
@@ -139,23 +165,28 @@ class Relay:
             call.sent = exchange.request
             await self._upstream.send(call.sent, schema)
             while "method" in (message := await exchange.inbox.get()):
-                await self._show(message, call)
+                is_shown = await self._show(message, call)
                 if message["method"] == CANCELLED:
+                    if not is_shown:
+                        return failure(None, INTERNAL_ERROR, "toolveil: the MCP server cancelled the request")
                     del self._calls[call.given["id"]]  # the server ended it, and no response follows
                     raise asyncio.CancelledError
         call.has_run = True
         if "result" in message:
             message["result"] = _as_client_knows(message["result"], call.given)
             if method == "tools/list":
-                self._catalog.learn(message["result"], schemas)
+                await self._catalog.learn(message["result"], schemas)
         return await self._inbound.response(call.sent, message)
 
-    def _cancel(self, params: Message) -> None:
-        """A call that has not left yet never does, and the server hears of neither it nor its cancellation."""
-        if is_id(params.get("requestId")) and (call := self._calls.pop(params["requestId"], None)):
+    def _cancel(self, id: Any) -> _Call | None:
+        if call := self._calls.pop(id, None) if is_id(id) else None:
             call.task.cancel()
-            if call.sent:
-                self._spawn(self._notify(CANCELLED, params | {"requestId": call.sent["id"]}))
+        return call
+
+    async def _follow_with_cancellation(self, call: _Call | None, params: Message) -> None:
+        """A call that has not left yet never does, and the server hears of neither it nor its cancellation."""
+        if call and call.sent:
+            await self._notify(CANCELLED, params | {"requestId": call.sent["id"]})
 
     async def _notify(self, method: str, params: Message, handshake: asyncio.Task[None] | None = None) -> None:
         turn = self._progress_turn(params) if method == PROGRESS else asyncio.Lock()
@@ -195,29 +226,33 @@ class Relay:
                 response = failure(question["id"], INTERNAL_ERROR, _WITHHELD)
             await self._upstream.send(response)
 
-    async def _unreadable(self, problem: Rejected, id: Id | None, is_response: bool) -> None:
+    async def _unreadable(self, problem: Rejected, line: bytes) -> None:
+        id, is_response = await offload(salvage, line)
         await self._recorded(problem)
         if not is_response:
-            self._tell(failure(None if id in self._calls else id, problem.code, problem.for_agent))
+            await self._tell(failure(None if id in self._calls else id, problem.code, problem.for_agent))
         elif id is not None and id in self._questions:
             del self._questions[id]
             await self._upstream.send(failure(id, INTERNAL_ERROR, _WITHHELD))
 
-    def _from_server(self, message: Message) -> None:
+    async def _from_server(self, message: Message) -> None:
         if message.get("method") == "notifications/tools/list_changed":
             self._catalog.forget()
-        if not self._link.route(message):
-            self._spawn(self._show_in_order(message))
+        if not await self._link.route(message):
+            await self._server_backlog.acquire()
+            self._spawn(self._show_in_order(message), self._server_backlog)
 
     async def _show_in_order(self, message: Message) -> None:
         async with self._in_order:
             await self._show(message)
 
-    async def _show(self, message: Message, call: _Call | None = None) -> None:
-        """Pass on a request or a notification of the server's."""
+    async def _show(self, message: Message, call: _Call | None = None) -> bool:
+        """Pass on a request or a notification of the server's, and say whether it was."""
         method, params = message["method"], message.get("params", {})
         try:
             if "id" in message:
+                if len(self._questions) >= MOST_OPEN:
+                    raise Rejected(f"{MOST_OPEN} requests of the server's are open already", INTERNAL_ERROR)
                 shown = await self._inbound.request(message)
                 self._questions[message["id"]] = message, asyncio.Lock()
             else:
@@ -229,9 +264,12 @@ class Relay:
             problem = as_blocked(error)
             log.error("mcp_server_message_withheld", reason=problem.reason)
             if "id" in message:
-                await self._upstream.send(failure(message["id"], _code(problem), "toolveil withheld this request"))
-        else:
-            self._tell(shown)
+                with suppress(TimeoutError):  # a server that reads only once it has written may be waiting for us
+                    async with asyncio.timeout(_SERVER_GRACE):
+                        await self._upstream.send(failure(message["id"], _code(problem), _NOT_SHOWN))
+            return False
+        await self._tell(shown)
+        return True
 
     async def _recorded(self, error: Exception) -> Blocked:
         """The gateway has recorded its own blocks, which have a call id."""
@@ -240,8 +278,8 @@ class Relay:
             await asyncio.to_thread(self._gateway.refuse, problem.reason, cause=problem.cause)
         return problem
 
-    def _tell(self, message: Message) -> None:
-        self._write(encode(message))
+    async def _tell(self, message: Message) -> None:
+        await self._write(await offload(encode, message))
 
 
 async def _after(task: asyncio.Task[None] | None) -> None:

@@ -1,16 +1,18 @@
 """The client's end: this process's standard input and output."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import BinaryIO
+from queue import SimpleQueue
+from typing import Any, BinaryIO
 
 from toolveil.gateway import Gateway
-from toolveil.integrations.mcp.link import Upstream
+from toolveil.integrations.mcp.link import Tasks, Upstream
 from toolveil.integrations.mcp.messages import MAX_MESSAGE
 from toolveil.integrations.mcp.relay import Relay
 
@@ -27,36 +29,76 @@ def claim_output() -> BinaryIO:
 
 async def serve(gateway: Gateway, upstream: Upstream, output: BinaryIO) -> str | None:
     """Relay until either side leaves, or a signal comes. If the server left, says why."""
-    loop, main, left = asyncio.get_running_loop(), asyncio.current_task(), asyncio.Event()
-    assert main
+    loop, left = asyncio.get_running_loop(), asyncio.Event()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(main.cancel))
-
-    def write(line: bytes) -> None:
-        try:
-            output.write(line)
-            output.flush()
-        except OSError:
-            left.set()
-
-    relay = Relay(gateway, upstream, write)
+    gc.freeze()  # a large message sets off many collections, and each would visit every module again
+    _cancel_on_signal()
+    writer = _Writer(output, left.set)
+    relay = Relay(gateway, upstream, writer.write)
 
     async def read() -> None:
-        # A thread, since asyncio can watch neither a file nor a pipe on Windows.
         threading.Thread(target=_pump, args=(loop, relay.from_client, left.set), daemon=True).start()
         await left.wait()
 
     with suppress(asyncio.CancelledError):
-        return await relay.run(read)
+        reason = await relay.run(read)
+        await writer.write(b"")  # returns once all before it is written
+        return reason
     return None
 
 
-def _pump(loop: asyncio.AbstractEventLoop, take: Callable[[bytes], None], finish: Callable[[], None]) -> None:
+def _cancel_on_signal() -> None:
+    """Only the first signal counts: a second would cut short the stopping of the server."""
+    loop, tasks = asyncio.get_running_loop(), [asyncio.current_task()]
+
+    def stop(*_: object) -> None:
+        if tasks and (task := tasks.pop()) and not loop.is_closed():
+            loop.call_soon_threadsafe(task.cancel)
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+
+
+# Both directions have a thread, since asyncio can watch neither a file nor a pipe on Windows. They are daemons, and
+# use no lock of `sys.stdin` or `sys.stdout`, so a client that neither writes nor reads cannot hold up the exit.
+class _Writer:
+    def __init__(self, output: BinaryIO, on_closed: Callable[[], None]) -> None:
+        self._output, self._on_closed, self._loop = output, on_closed, asyncio.get_running_loop()
+        self._waiting: SimpleQueue[tuple[bytes, asyncio.Event]] = SimpleQueue()
+        threading.Thread(target=self._write_all, daemon=True).start()
+
+    async def write(self, line: bytes) -> None:
+        """The line is written whole, even if this is cancelled."""
+        written = asyncio.Event()
+        self._waiting.put((line, written))
+        await written.wait()
+
+    def _write_all(self) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            while True:
+                line, written = self._waiting.get()
+                try:
+                    self._output.write(line)
+                    self._output.flush()
+                except OSError:
+                    self._loop.call_soon_threadsafe(self._on_closed)
+                self._loop.call_soon_threadsafe(written.set)
+
+
+def _pump(
+    loop: asyncio.AbstractEventLoop, take: Callable[[bytes], Coroutine[Any, Any, None]], finish: Callable[[], None]
+) -> None:
+    taken, tasks = threading.Semaphore(0), Tasks()
+
+    def hand_over(line: bytes) -> None:
+        tasks.spawn(take(line)).add_done_callback(lambda _: taken.release())
+
     with suppress(RuntimeError):  # the loop has closed
         with suppress(OSError), os.fdopen(os.dup(0), "rb") as source:
             for line in lines(source):
-                loop.call_soon_threadsafe(take, line)
+                loop.call_soon_threadsafe(hand_over, line)
+                taken.acquire()
         loop.call_soon_threadsafe(finish)
 
 
