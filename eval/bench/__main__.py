@@ -9,14 +9,26 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import library, report
+from bench import adapters, cores, doors, library, memory, proxy, report, routes, scaling, start, targets, trail
 from bench.measure import BenchmarkError
 from bench.plan import QUICK, Plan, Sizes
 from toolveil import ToolveilError
 
 SECTIONS = {
     "library": library.library,
+    "start": start.start,
+    "memory": memory.memory,
+    "targets": targets.targets,
     "presidio": library.presidio,
+    "doors": doors.doors,
+    "commands": doors.commands,
+    "http": routes.http,
+    "mcp": proxy.mcp,
+    "adapters": adapters.adapters,
+    "scaling": scaling.scaling,
+    "cores": cores.cores,
+    "event-loop": cores.event_loop,
+    "trail": trail.trail,
 }
 
 
@@ -78,6 +90,7 @@ def main() -> None:
         started = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="toolveil-bench-", dir=scratch) as folder:
             os.environ.update(TOOLVEIL_HOME=f"{folder}/home", TMPDIR=folder)
+            tempfile.tempdir = folder
             print(f"\n## {name}\n\n{SECTIONS[name](plan)}", flush=True)
         print(f"({name} took {time.monotonic() - started:.0f} s)", file=sys.stderr)
 

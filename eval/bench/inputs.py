@@ -12,6 +12,8 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from public_names import case_of
+
 from bench.measure import Call
 from toolveil.evaluation.cases import Case, leaves, load_cases
 
@@ -120,7 +122,7 @@ def _public_passages(data: Path) -> Iterator[Passage]:
     for source in _PROSE:
         with gzip.open(data / "text" / f"{source}.test.jsonl.gz", "rt", encoding="utf-8") as lines:
             for entry in map(json.loads, lines):
-                yield Passage(entry["text"], sum(span["label"] in ("person", "PER") for span in entry["spans"]))
+                yield Passage(entry["text"], len(case_of(entry)["pii"]))
 
 
 def person(number: int) -> dict[str, Any]:

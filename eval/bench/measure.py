@@ -1,4 +1,4 @@
-"""Clocks, memory gauges and processes. It imports no part of toolveil, so that Presidio's processes load none."""
+"""Clocks, memory gauges and processes. Presidio's processes import this too, so it leaves toolveil out."""
 
 import multiprocessing
 import os
