@@ -120,12 +120,12 @@ def _gateway_alone(session: Session, is_async: bool, as_text: bool) -> RoundTrip
 
 def adapters(plan: Plan) -> str:
     rows = []
-    with default_gateway() as gateway:
+    with default_gateway() as gateway, default_gateway() as other:
         for name, (adapter, is_async) in _ADAPTERS.items():
             try:
                 plain, wrapped = adapter(gateway, is_async)
             except ModuleNotFoundError as error:
                 raise BenchmarkError(f"{error.name} is not installed; eval/bench.sh installs it") from None
-            alone = _gateway_alone(gateway.session(), is_async, as_text=adapter is _openai_agents)
+            alone = _gateway_alone(other.session(), is_async, as_text=adapter is _openai_agents)
             rows += ([name, *row] for row in asyncio.run(overhead.rows(plan, plain, alone, wrapped)))
     return table(["Adapter", *overhead.HEADER], rows)

@@ -4,7 +4,7 @@ import base64
 import gzip
 import json
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -157,9 +157,9 @@ def tickets(start: int = 0) -> Iterator[Call]:
     return (("create_ticket", {"body": sentence(number)}) for number in count(start))
 
 
-def run_of(characters: str, size: int) -> Call:
-    """One argument of `size` characters, each drawn from `characters`."""
-    return "save_note", {"text": "".join(random.Random(size).choices(characters, k=size))}
+def run_of(pieces: Sequence[str], size: int) -> Call:
+    """One argument of `size` characters, drawn at random from `pieces`."""
+    return "save_note", {"text": "".join(random.Random(size).choices(pieces, k=size))[:size]}
 
 
 def nested_encodings(size: int) -> Call:

@@ -6,7 +6,14 @@ from bench.plan import Plan
 from bench.report import duration, ratio, size, table, verdict
 from bench.sides import default_gateway, sender
 
-_RUNS = {"Digits": "0123456789", "`@`": "@", "`@` among letters": "@a.", "Quotes": "\"'", "Brackets": "[]{}()<>"}
+_RUNS = {
+    "Digits": "0123456789",
+    "`@`": "@",
+    "`a@a@a@`": ["a@"],
+    "Quotes": "\"'",
+    "Opening brackets": "[",
+    "Mixed brackets": "[]{}()<>",
+}
 # "About ten times".
 _LINEAR = 13
 # Less than this comes out of memory that the process already has, and would make any ratio.
@@ -29,7 +36,7 @@ def _calls(plan: Plan, tenths: int) -> dict[str, Call]:
     return {
         "Prose": plan.inputs.prose.cut(length, 1)[0].call,
         "Rows": inputs.rows(rows),
-        **{name: inputs.run_of(characters, length) for name, characters in _RUNS.items()},
+        **{name: inputs.run_of(pieces, length) for name, pieces in _RUNS.items()},
         "Nested encodings": inputs.nested_encodings(length),
     }
 

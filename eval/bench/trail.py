@@ -43,7 +43,7 @@ def _fetch(browser: httpx2.Client, page: str) -> None:
 def _pages(store: Store, middle: int) -> dict[str, str]:
     day = f"first={show_time(middle)[:10]}&last={show_time(middle)[:10]}"
     year = f"first={show_time(now() - 365 * DAY)[:10]}"
-    halfway = Trail(store, "main").page(Filter(until=middle), limit=1).cursor
+    halfway = Trail(store, "main").page(Filter(until=middle), "", 1).cursor
     return {
         "trail, the newest": "trail",
         "trail, a day in the middle": f"trail?{day}",
