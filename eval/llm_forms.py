@@ -13,12 +13,12 @@ from pathlib import Path
 
 from rich.progress import track
 
-from toolveil import Blocked, Policy
+from toolveil import Blocked, Gateway, Policy
 from toolveil.cli.common import console
 from toolveil.detect.llm.stopwatch import Stopwatch
 from toolveil.errors import Cause, ConfigError, ToolveilError
-from toolveil.evaluation.cases import load_cases, sample
-from toolveil.evaluation.score import Scorer
+from toolveil.evaluation.cases import Case, load_cases, sample
+from toolveil.evaluation.score import Outcome, Scorer
 from toolveil.evaluation.trial import trial_gateway
 from toolveil.policy import load_policy
 
@@ -39,11 +39,11 @@ class Retries(logging.Handler):
 
     count = 0
 
-    def emit(self, record):
+    def emit(self, record: logging.LogRecord) -> None:
         self.count += '"llm_retry"' in record.getMessage()
 
 
-def outcome_of(gateway, case):
+def outcome_of(gateway: Gateway, case: Case) -> Outcome:
     try:
         return Scorer().sent(case, gateway.redact(case.tool_name, case.arguments).arguments)
     except Blocked as blocked:
@@ -52,11 +52,11 @@ def outcome_of(gateway, case):
         return Scorer().blocked(case, blocked.cause)
 
 
-def false_finds(outcome):
+def false_finds(outcome: Outcome) -> int:
     return sum(replacement.has_other and not replacement.has_pii for replacement in outcome.replacements)
 
 
-def measure(policy, by_rules, retries):
+def measure(policy: Policy, by_rules: list[Outcome], retries: Retries) -> tuple[object, ...]:
     """One call at a time, so that none waits for another at the server."""
     stopwatch = Stopwatch()
     seconds, at_once, valid, left, found, in_blocked, false = [], 0, 0, 0, 0, 0, 0
@@ -87,7 +87,7 @@ def measure(policy, by_rules, retries):
     return policy.llm.reply, len(seconds), *shares, f"{found} of {left}", in_blocked, false, timing
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", type=Path, help="labelled calls")
     parser.add_argument("--calls", type=int, default=40)
@@ -106,7 +106,7 @@ def main():
     personal = sample([case for case in cases if case.pii], (options.calls + 1) // 2, options.seed)
     clean = sample([case for case in cases if not case.pii], options.calls - len(personal), options.seed)
 
-    def policy(form, **more):
+    def policy(form: str, **more: object) -> Policy:
         llm = settings.model_copy(update={"reply": form, "timeout": options.timeout})
         return Policy(llm=llm, tagger={"enabled": False}, rules_only=False, **more)
 

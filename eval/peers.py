@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 if __name__ == "__main__":  # one thread for everyone; the libraries read these as they load
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", RAYON_NUM_THREADS="1")
@@ -58,7 +59,7 @@ class Cached:
             outcome.milliseconds = result["ms"]
             yield outcome
 
-    def _run(self, key: str, case: Case) -> dict:
+    def _run(self, key: str, case: Case) -> dict[str, Any]:
         if not self._redact:
             self._redact = self._make()
             self._redact({"warm_up": "Call Mira Holt on 415-555-0137 or at mira@example.com"})

@@ -1,10 +1,11 @@
-"""Writes the names of public NER test files as datasets, for peers.sh: python eval/public_names.py DATA OUT"""
+"""Writes the names of public NER test files as datasets, for peers.sh."""
 
+import argparse
 import gzip
 import json
 import re
-import sys
 from pathlib import Path
+from typing import Any
 
 SOURCES = ("wnut17", "btc", "restaurants8k", "slurp")
 NAMES = {"person", "PER", "first_name", "last_name"}
@@ -14,7 +15,7 @@ PUBLIC_FIGURES = {"artist_name"}
 HANDLE = re.compile(r"@ ?\w+")
 
 
-def case_of(entry: dict) -> dict:
+def case_of(entry: dict[str, Any]) -> dict[str, Any]:
     text = entry["text"]
     either = [match.span() for match in HANDLE.finditer(text)]
     either += [(span["start"], span["end"]) for span in entry["spans"] if span["label"] in PUBLIC_FIGURES]
@@ -27,14 +28,23 @@ def case_of(entry: dict) -> dict:
     return {"id": entry["id"], "tool_name": "post", "arguments": {"text": text}, "pii": names, "either": unscored}
 
 
+def read_cases(data: Path, source: str) -> list[dict[str, Any]]:
+    with gzip.open(data / "text" / f"{source}.test.jsonl.gz", "rt", encoding="utf-8") as lines:
+        return [case_of(json.loads(line)) for line in lines]
+
+
 def main() -> None:
-    data, out = map(Path, sys.argv[1:])
-    out.mkdir(parents=True, exist_ok=True)
-    for source in SOURCES:
-        with gzip.open(data / "text" / f"{source}.test.jsonl.gz", "rt", encoding="utf-8") as lines:
-            (out / f"{source}.jsonl").write_text(
-                "".join(json.dumps(case_of(json.loads(line))) + "\n" for line in lines)
-            )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds text/")
+    parser.add_argument("out", type=Path, help="the folder to write to")
+    options = parser.parse_args()
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+        for source in SOURCES:
+            lines = [json.dumps(case) + "\n" for case in read_cases(options.data, source)]
+            (options.out / f"{source}.jsonl").write_text("".join(lines))
+    except OSError as error:
+        parser.error(str(error))
 
 
 if __name__ == "__main__":

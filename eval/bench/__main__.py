@@ -9,6 +9,8 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from bench import adapters, cores, doors, library, memory, proxy, report, routes, scaling, start, targets, trail
 from bench.measure import BenchmarkError
 from bench.plan import QUICK, Plan, Sizes
@@ -67,11 +69,9 @@ def parse() -> tuple[Plan, list[str], Path]:
 
 def use_empty_database(url: str) -> None:
     """Records cannot be taken out of a trail again."""
-    import sqlalchemy as sa
-
     try:
         tables = sa.inspect(sa.create_engine(url, poolclass=sa.NullPool)).get_table_names()
-    except sa.exc.SQLAlchemyError as error:  # its text can hold the password
+    except (sa.exc.SQLAlchemyError, ModuleNotFoundError) as error:  # its text can hold the password
         raise BenchmarkError(f"cannot open the database ({type(error).__name__})") from None
     if tables:
         raise BenchmarkError("that database is not empty")

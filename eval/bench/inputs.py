@@ -1,7 +1,6 @@
 """What is timed. A function of a `start` gives other values for every start, so that no cache can answer."""
 
 import base64
-import gzip
 import json
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +11,7 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from public_names import case_of
+from public_names import read_cases
 
 from bench.measure import Call
 from toolveil.evaluation.cases import Case, leaves, load_cases
@@ -120,9 +119,8 @@ def _golden_passages(cases: list[Case]) -> Iterator[Passage]:
 
 def _public_passages(data: Path) -> Iterator[Passage]:
     for source in _PROSE:
-        with gzip.open(data / "text" / f"{source}.test.jsonl.gz", "rt", encoding="utf-8") as lines:
-            for entry in map(json.loads, lines):
-                yield Passage(entry["text"], len(case_of(entry)["pii"]))
+        for case in read_cases(data, source):
+            yield Passage(case["arguments"]["text"], len(case["pii"]))
 
 
 def person(number: int) -> dict[str, Any]:

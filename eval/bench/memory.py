@@ -10,6 +10,7 @@ from bench.plan import Plan
 from bench.report import size, table
 from bench.sides import default_gateway, sender
 
+# The id, the name, the email and the phone.
 _VALUES_A_ROW = 4
 _READINGS = 10
 
@@ -37,6 +38,6 @@ def readings(plan: Plan) -> list[Reading]:
 
 
 def memory(plan: Plan) -> str:
-    shown = (readings(plan)[tenths - 1] for tenths in (1, 2, 5, 10))
+    shown = (readings(plan)[tenths - 1] for tenths in (1, 2, 5, _READINGS))
     rows = ([f"{values:,}", size(resident), size(peak)] for values, resident, peak in shown)
     return table(["Distinct values so far", "Resident", "Peak"], rows)

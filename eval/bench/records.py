@@ -8,7 +8,6 @@ from toolveil import Finding
 from toolveil.categories import BUILT_IN
 from toolveil.store import Store
 from toolveil.store.chain import Entry, Head
-from toolveil.store.tables import metadata
 
 # Both run from the commonest to the rarest.
 TOOLS = [f"tool_{number}" for number in range(30)]
@@ -38,14 +37,11 @@ def _entry(number: int, dice: random.Random) -> Entry:
     )
 
 
-def fill(store: Store, numbers: range, start: int, gap: float) -> None:
-    """Record n is dated `start + n * gap`."""
-    dice = random.Random(numbers.start)
+def fill(store: Store, numbers: range, times: range) -> None:
+    """The records are spread evenly over `times`."""
+    dice, clock = random.Random(numbers.start), iter(times[:: len(times) // len(numbers)])
     for first in numbers[::_RECORDS_A_CHAIN]:
         part = range(first, min(first + _RECORDS_A_CHAIN, numbers.stop))
-        with patch("toolveil.store.chain.now", (start + int(number * gap) for number in part).__next__):
+        with patch("toolveil.store.chain.now", clock.__next__):
             _, batch = Head.new().extend(_entry(number, dice) for number in part)
-        with store.database.begin(durable=False) as connection:
-            for table, rows in batch.items():
-                if rows:
-                    connection.execute(metadata.tables[table].insert(), rows)
+        store.database.add_rows(batch, durable=False)

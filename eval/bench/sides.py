@@ -1,4 +1,4 @@
-"""What runs in each side's own process. Each imports only its own side."""
+"""What runs in each side's own process. Imports are late, so that neither pays for the other's."""
 
 import logging
 from collections.abc import Callable, Iterator

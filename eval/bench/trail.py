@@ -19,11 +19,11 @@ from toolveil.trail import Filter, Trail, catch_up
 from toolveil.trail.filters import DAY
 
 _DAYS = 90
+_SHORT = 1000
+_NEW = 1000
 _SEARCHES = {
     "the newest": (),
-    "the rarest tool": (f"--tool={TOOLS[-1]}",),
     "tool, outcome and category": (f"--tool={TOOLS[9]}", "--outcome=blocked", "--category=EMAIL"),
-    "an old session": ("--session=s0",),
 }
 
 
@@ -65,7 +65,7 @@ def _pages(store: Store, middle: int) -> dict[str, str]:
 
 
 def _questions(store: Store, keys: list[str], middle: int, repeats: int) -> dict[str, float]:
-    times = {"Count the records that nobody has read yet": milliseconds(catch_up, store.database)}
+    times = {"Count a trail that nobody has read": milliseconds(catch_up, store.database)}
     times["`audit verify`"] = run("audit", "verify")[0]
     times |= {f"`audit list`: {name}": run("audit", "list", *options)[0] for name, options in _SEARCHES.items()}
     with service() as port, _signed_in(port, keys[0]) as main, _signed_in(port, keys[1]) as small:
@@ -76,16 +76,17 @@ def _questions(store: Store, keys: list[str], middle: int, repeats: int) -> dict
 
 
 def trail(plan: Plan) -> str:
-    """The short trail is the oldest part of the long one."""
-    long = plan.sizes.records
-    short = min(long, 1000)
-    start, gap = now() - _DAYS * DAY, _DAYS * DAY / long
     keys, columns = [new_key(account, "auditor", "reviewer") for account in ("main", "small")], {}
+    end, written = now(), 0
+    days = range(end - _DAYS * DAY, end)
     with Store(load_policy()) as store:
-        for numbers in filter(None, (range(short), range(short, long))):
-            fill(store, numbers, start, gap)
-            middle = start + int(numbers.stop * gap / 2)
-            columns[f"{numbers.stop:,} records"] = _questions(store, keys, middle, plan.sizes.repeats)
-    questions = next(iter(columns.values()))
-    rows = ([question, *(duration(times[question]) for times in columns.values())] for question in questions)
+        # One store serves for both lengths, since a database that the user names cannot be emptied.
+        for length in [_SHORT] * (plan.sizes.records > _SHORT + _NEW) + [plan.sizes.records]:
+            fill(store, range(written, length), days)
+            times = _questions(store, keys, days[len(days) // 2], plan.sizes.repeats)
+            written = length + _NEW
+            fill(store, range(length, written), days[-DAY:])
+            times[f"Count {_NEW:,} new records"] = milliseconds(catch_up, store.database)
+            columns[f"{length:,} records"] = times
+    rows = ([question, *(duration(column[question]) for column in columns.values())] for question in times)
     return table(["Question", *columns], rows)
