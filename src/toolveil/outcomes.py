@@ -1,14 +1,17 @@
 """A call's fate as JSON: the line that `toolveil redact` writes, and the body that the service returns."""
 
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
-from toolveil.call import SanitizedCall
+from toolveil.call import Finding, SanitizedCall
 from toolveil.errors import Blocked, Held
+
+# `asdict` would copy each value deeply, which takes as long as finding it did.
+_MEMBERS = [field.name for field in fields(Finding)]
 
 
 def outcome_json(outcome: SanitizedCall | Blocked) -> dict[str, Any]:
-    findings = [asdict(finding) for finding in outcome.findings]
+    findings = [{name: getattr(finding, name) for name in _MEMBERS} for finding in outcome.findings]
     if isinstance(outcome, Blocked):
         fate = {"status": "held", "id": outcome.id} if isinstance(outcome, Held) else {"status": "blocked"}
         return fate | {"tool_name": outcome.tool_name, "reason": outcome.reason, "findings": findings}

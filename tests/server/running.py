@@ -37,6 +37,7 @@ class Running:
             env=inherited | settings(home, database_url, keys, **more),
             stdout=descriptor,
             stderr=descriptor,
+            start_new_session=True,
         )
         os.close(descriptor)
 

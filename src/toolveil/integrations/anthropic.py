@@ -7,6 +7,7 @@ from typing import Any
 from toolveil.gateway import Gateway
 from toolveil.integrations.calls import ToolCall
 from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict
+from toolveil.offload import offload
 from toolveil.session import Session
 
 
@@ -26,7 +27,7 @@ async def arun_tool_calls(
     guard: Gateway | Session, content: Iterable[Any], functions: Functions, *, tools: Iterable[Any] = ()
 ) -> list[Any]:
     """As `run_tool_calls`. The calls run at the same time, and the functions may be async."""
-    toolbox, uses = Toolbox(guard, functions, _schemas(tools)), _uses(content)
+    toolbox, uses = Toolbox(guard, functions, _schemas(tools)), await offload(_uses, content)
     return _messages(uses, await asyncio.gather(*(toolbox.arun(_read(use)) for use in uses)))
 
 

@@ -11,6 +11,7 @@ from toolveil.errors import Blocked, ConfigError
 from toolveil.gateway import Gateway
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
+from toolveil.offload import offload
 from toolveil.session import Session
 from toolveil.tool_errors import aredacting_errors, is_inside
 
@@ -67,7 +68,7 @@ class Toolveil(AbstractCapability[Any]):
         session = self._conversations.session(ctx.conversation_id or ctx.run_id)
         name, schema = call.tool_name, tool_def.parameters_json_schema
         try:
-            if parameter := _sole_object(args, call, schema):
+            if parameter := await _sole_object(args, call, schema):
                 args = {parameter: await session.aprepare(name, args[parameter], schema=schema)}
             else:
                 args = await session.aprepare(name, args, schema=schema)
@@ -83,13 +84,13 @@ class Toolveil(AbstractCapability[Any]):
             raise ToolFailed(problem.for_agent) from None
 
 
-def _sole_object(args: dict[str, Any], call: ToolCallPart, schema: Mapping[str, Any]) -> str | None:
+async def _sole_object(args: dict[str, Any], call: ToolCallPart, schema: Mapping[str, Any]) -> str | None:
     """A tool with one object for a parameter shows the model that object's fields, so paths and schema start there."""
     if len(args) != 1:
         return None
     [(parameter, value)] = args.items()
     is_object = isinstance(value, BaseModel) or dataclasses.is_dataclass(value)
-    is_typed_dict = isinstance(value, dict) and parameter not in call.args_as_dict()
+    is_typed_dict = isinstance(value, dict) and parameter not in await offload(lambda _: call.args_as_dict(), call.args)
     return parameter if (is_object or is_typed_dict) and schema.get("properties", {}).keys() - {parameter} else None
 
 

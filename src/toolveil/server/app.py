@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.responses import JSONResponse
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
@@ -39,13 +40,14 @@ def create_app(service: Service, *, max_body: int = MAX_BYTES) -> FastAPI:
         middleware=[Middleware(monitoring.Monitor, metrics), Middleware(RequestBodyLimitMiddleware, max_body)],
         # FastAPI's telemetry can export request bodies, and its documentation pages load scripts from other hosts.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         redirect_slashes=False,
     )
     app.state.service, app.state.metrics = service, metrics
     for router in ROUTERS:
         app.include_router(router)
+    # FastAPI's own route would build the description on the event loop.
+    app.add_route("/openapi.json", lambda _: JSONResponse(app.openapi()), include_in_schema=False)
     return app
 
 

@@ -13,7 +13,7 @@ from toolveil.inspection import Inspection
 from toolveil.payload import Edit, Field, Path
 from toolveil.review.holding import Wait
 from toolveil.server.judge import MESSAGES, last_decided
-from toolveil.server.waiting import Steps, sanitize
+from toolveil.server.waiting import Steps
 from toolveil.session import Session
 
 Messages = list[dict[str, Any]]
@@ -60,7 +60,7 @@ def redact_messages(
 
     def run(request: Request, path: Path) -> Steps[Any]:
         try:
-            outcome, decided = sanitize(request, session), last_decided.get()
+            outcome, decided = gateway.begin(request, session), last_decided.get()
         finally:
             last_decided.set(None)
         call = (yield outcome) if isinstance(outcome, Wait) else outcome

@@ -22,7 +22,7 @@ from toolveil.server.access import KeyWith
 from toolveil.server.messages import Redaction, complete, redact_messages
 from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
-from toolveil.server.waiting import Steps, for_caller, run_steps, sanitize
+from toolveil.server.waiting import Steps, for_caller, run_steps
 from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
 from toolveil.store.api_keys import ApiKey
 from toolveil.store.vault import DEFAULT_TTL
@@ -157,7 +157,7 @@ async def tool_calls(request: Request, key: Redactor) -> Response:
             raise invalid(str(error)) from None
         outcome: SanitizedCall | Blocked | Wait
         try:
-            outcome = sanitize(call.Request(*given), gateway.conversation())
+            outcome = gateway.begin(call.Request(*given), gateway.conversation())
             if isinstance(outcome, Wait):
                 if body.wait is not None:
                     outcome.last_for(body.wait)
@@ -181,14 +181,16 @@ async def collect(request: Request, key: Redactor, id: str) -> Response:
     """What became of a held call. Once it is approved, exactly one reply has its `arguments`."""
     body, _ = await asyncio.to_thread(read_body, await request.body() or b"{}", models.CollectRequest)
     gateway = await asyncio.to_thread(service_of(request).gateway, key.account, None)
+    outcome: SanitizedCall | Blocked
     try:
-        return reply(_outcome(await for_caller(request, gateway.acollect(id, wait=body.wait or 0))))
+        outcome = await for_caller(request, gateway.acollect(id, wait=body.wait or 0))
     except NotFound as error:
         raise HTTPException(404, str(error)) from None
     except Blocked as blocked:
         if blocked.cause.is_fault:  # the call may still be there, so this must not read as its end
             raise
-        return reply(_outcome(blocked))
+        outcome = blocked
+    return await asyncio.to_thread(lambda: reply(_outcome(outcome)))
 
 
 def _outcome(outcome: SanitizedCall | Blocked) -> dict[str, Any]:

@@ -8,12 +8,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from toolveil import call
 from toolveil.call import SanitizedCall
 from toolveil.errors import Blocked
 from toolveil.review.holding import Wait
 from toolveil.server.access import still_valid
-from toolveil.session import Session
 
 Result = TypeVar("Result")
 # Work that yields each wait, and is resumed with the approved call or with the block.
@@ -22,11 +20,6 @@ Steps = Generator[Wait, SanitizedCall, Result]
 
 class _Done(NamedTuple, Generic[Result]):
     result: Result
-
-
-def sanitize(request: call.Request, session: Session) -> SanitizedCall | Wait:
-    """`Gateway.run`, up to where it would wait."""
-    return session.gateway.begin(request, session)
 
 
 async def run_steps(request: Request, steps: Steps[Result]) -> Result:

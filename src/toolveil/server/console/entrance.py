@@ -40,7 +40,7 @@ async def home(visit: Anyone) -> Response:
 
 
 @router.get("/console/sign-in")
-async def sign_in_form(request: Request) -> Response:
+def sign_in_form(request: Request) -> Response:
     return _form(request)
 
 
@@ -52,11 +52,11 @@ async def sign_in(request: Request) -> Response:
     service.sign_in_limiter.charge(address)
     key = await asyncio.to_thread(service.keys.authenticate, form.get("key", "").strip())
     if key is None:
-        return _form(request, 401, "that key is not valid, or was revoked")
+        return await asyncio.to_thread(_form, request, 401, "that key is not valid, or was revoked")
     try:
         require(key, *visits.ROLES)
     except Forbidden as refusal:
-        return _form(request, 403, str(refusal))
+        return await asyncio.to_thread(_form, request, 403, str(refusal))
     service.sign_in_limiter.refund(address)
     request.state.key_id = key.id
     response = go_to("")

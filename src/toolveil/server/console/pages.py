@@ -1,5 +1,6 @@
 """Rendering. Every reply of the console passes through here, and so does every piece of text on a page."""
 
+import asyncio
 import re
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime, tzinfo
@@ -109,6 +110,10 @@ def status_of(refusal: Refused) -> int:
     return _STATUS.get(type(refusal), 422)
 
 
+async def _problem(request: Request, status: int, problem: str) -> Response:
+    return await asyncio.to_thread(page, request, "problem", status, problem=problem)
+
+
 class _PageRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -119,13 +124,13 @@ class _PageRoute(APIRoute):
             except SignInFirst:
                 response = go_to("sign-in")
             except Refused as refusal:
-                response = page(request, "problem", status_of(refusal), problem=str(refusal))
+                response = await _problem(request, status_of(refusal), str(refusal))
             except HTTPException as error:
-                response = page(request, "problem", error.status_code, problem=error.detail)
+                response = await _problem(request, error.status_code, error.detail)
                 response.headers.update(error.headers or {})
             except StoreError as error:
                 log.error("request_failed", cause="store", reason=str(error))
-                response = page(request, "problem", 503, problem="the database is unavailable")
+                response = await _problem(request, 503, "the database is unavailable")
             response.headers.update(_HEADERS)
             return response
 

@@ -1,5 +1,6 @@
 """The audit trail: its records, one call's story, the chain's state and exports."""
 
+import asyncio
 import threading
 from collections.abc import Generator, Iterator
 from itertools import islice
@@ -31,7 +32,8 @@ class Download(StreamingResponse):
         try:
             await super().__call__(scope, receive, send)
         finally:
-            self._chunks.close()  # a download that is given up must let go of the database
+            # A download that is given up must let go of the database.
+            await asyncio.shield(asyncio.to_thread(self._chunks.close))
 
 
 def _chunks(lines: Iterator[str]) -> Generator[str, None, None]:

@@ -7,12 +7,14 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated
+from urllib.parse import parse_qsl
 
 import sqlalchemy as sa
 from fastapi import Depends, Request, Response
 
 from toolveil.access import require
-from toolveil.errors import Forbidden
+from toolveil.errors import Forbidden, Refused
+from toolveil.offload import offload
 from toolveil.roles import Role
 from toolveil.server.console.pages import SignInFirst
 from toolveil.server.service import Service, service_of
@@ -23,6 +25,8 @@ from toolveil.store.tables import now, store_facts
 SESSION = "toolveil_session"
 SESSION_SECONDS = 8 * 3600
 ROLES = (Role.REVIEWER, Role.AUDITOR)
+_MOST_FIELDS = 20
+_LARGEST_FORM = 1 << 20
 _COOKIE = re.compile(r"(?P<facts>(?P<key>[0-9a-f]{12})\.(?P<since>[0-9]{1,18})\.[0-9a-f]{32})\.(?P<seal>[0-9a-f]{64})")
 
 
@@ -72,13 +76,21 @@ def form_token(store: Store, cookie: str) -> str:
 
 async def own_form(request: Request, cookie: str) -> dict[str, str]:
     """The posted fields, if they come from a page that was made for this cookie."""
-    async with request.form(max_files=0, max_fields=20) as posted:
-        form = {name: value for name, value in posted.items() if isinstance(value, str)}
+    form = await offload(_fields, await request.body())
     sent, expected = form.get("token", "").encode(errors="replace"), form_token(service_of(request).store, cookie)
     is_from_here = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
     if not (cookie and is_from_here and hmac.compare_digest(sent, expected.encode())):
         raise Forbidden("this form is out of date, or did not come from the console; open the page again")
     return form
+
+
+def _fields(body: bytes) -> dict[str, str]:
+    if len(body) > _LARGEST_FORM:
+        raise Refused(f"a form holds at most {_LARGEST_FORM >> 20} MB")
+    try:
+        return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True, max_num_fields=_MOST_FIELDS))
+    except ValueError:
+        raise Refused(f"a form has at most {_MOST_FIELDS} fields") from None
 
 
 class _VisitBy:
