@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ import pytest
 
 from tests.frameworks.model import TOKEN
 from tests.llm.model import completion, honest_reply
+from tests.manual.reader import TOP
 from tests.mcp_proxy.wire import ENVELOPE, line, text_of
 from tests.parts import need_module
 from toolveil import Gateway, Held, Policy
@@ -160,6 +162,10 @@ def a_tool_under_review(reader, fixture):
     Path("service.toml").write_text("[tools.send]\nreview = true\n")
     reader.shell("export TOOLVEIL_POLICY=service.toml")
     yield
+    metrics = reader.shell("curl -s http://127.0.0.1:8000/metrics")
+    page = (TOP / "docs/deployment.md").read_text(encoding="utf-8")
+    served = {name for name in re.findall(r"# TYPE (toolveil_\w+)", metrics) if not name.endswith("_created")}
+    assert served == set(re.findall(r"`(toolveil_\w+)`", page))
 
 
 @given("review.md", "The reviewer")
@@ -203,5 +209,3 @@ def two_stores(reader, fixture):
 def yesterdays_heads(reader, fixture):
     reader.shell("toolveil audit verify --export-heads /media/safe/heads.json")
     yield
-    metrics = reader.shell("curl -s http://127.0.0.1:8000/healthz http://127.0.0.1:8000/metrics")
-    assert "toolveil_requests_total" in metrics
