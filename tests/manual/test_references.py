@@ -22,7 +22,8 @@ PROJECT = tomllib.loads((TOP / "pyproject.toml").read_text(encoding="utf-8"))["p
 
 
 def page(name):
-    return (TOP / "docs" / name).read_text(encoding="utf-8")
+    """Without its examples."""
+    return re.sub(r"(?s)```.*?```", "", (TOP / "docs" / name).read_text(encoding="utf-8"))
 
 
 def section(name, heading):
@@ -73,7 +74,7 @@ def test_a_table_lists_them_all(name, heading, column, names):
 
 
 def test_the_policy_reference_names_the_rest():
-    named = {name.split()[0] for name in quoted(re.sub(r"(?s)```.*?```", "", page("policy.md")))}
+    named = {name.split()[0] for name in quoted(page("policy.md"))}
     assert {*BUILT_IN, *Allowance.model_fields, *Webhook.model_fields} <= named
 
 
