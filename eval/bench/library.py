@@ -11,7 +11,7 @@ from bench.presidio import WAYS
 from bench.report import duration, ratio, table
 from bench.sides import Side, presidio_side, toolveil_side
 
-COMPARED = ("plain", "tuned")
+COMPARED = ("batched", "tuned")
 
 
 def _dense_prose(plan: Plan) -> inputs.Prose:
@@ -61,7 +61,7 @@ def presidio(plan: Plan) -> str:
     measured = {way: isolated(presidio_side, way, workloads) for way in WAYS}
     scored, rows = measured["each"][1][: len(calls)], []
     for way, ((times, _), outputs) in measured.items():
-        same = "not comparable" if way == "plain" else f"{mean(map(eq, outputs, scored)):.1%}"
+        same = "not comparable" if way == "json" else f"{mean(map(eq, outputs, scored)):.1%}"
         averages = median(times["calls"]), mean(times["calls"]), *times["prose"], *times["rows"]
         rows.append([WAYS[way], *map(duration, averages), same])
     sizes = f"{prose.size / 1000:.0f} kB of prose", f"{row_count} rows"

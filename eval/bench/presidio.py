@@ -10,8 +10,8 @@ from peers_redactors import Presidio, Span, redact_with
 
 WAYS = {
     "each": "`analyze` for each string and number, as its accuracy is scored",
-    "plain": "Plain: one `analyze` of the arguments as JSON text",
-    "batched": "The values in one batch, long ones in pieces, without spaCy's parser",
+    "json": "One `analyze` of the arguments as JSON text",
+    "batched": "Batched: the values in one batch, long ones in pieces, without spaCy's parser",
     "tuned": "Tuned: that batch, with only spaCy's entity model",
 }
 # Presidio compares every find in a text with every other, so a long text is faster in pieces.
@@ -23,7 +23,7 @@ def load(way: str) -> Callable[[Any], Any]:
     """A function from a call's arguments to its redacted arguments."""
     if way == "each":
         return Presidio()
-    if way == "plain":
+    if way == "json":
         return partial(_as_json, Presidio())
     unused = ["parser"] if way == "batched" else ["parser", "tok2vec", "tagger", "attribute_ruler", "lemmatizer"]
     presidio = Presidio()

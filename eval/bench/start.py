@@ -15,7 +15,7 @@ from bench.processes import TOOLVEIL, as_lines, run
 from bench.report import duration, table
 
 _LIBRARY = f"from toolveil import Gateway; print(Gateway().redact(*{WARM_UP!r}).arguments, flush=True)"
-_PRESIDIO = f"from bench.presidio import load; print(load('plain')({WARM_UP[1]!r}), flush=True)"
+_PRESIDIO = f"from bench.presidio import load; print(load('batched')({WARM_UP[1]!r}), flush=True)"
 
 
 def _to_first_result(*command: str) -> float:

@@ -52,4 +52,4 @@ def _rows(plan: Plan) -> Iterator[list[str]]:
 
 
 def targets(plan: Plan) -> str:
-    return table(["Work", "toolveil", "Presidio, plain / tuned", "Target", "Result"], _rows(plan))
+    return table(["Work", "toolveil", f"Presidio, {' / '.join(COMPARED)}", "Target", "Result"], _rows(plan))
