@@ -11,22 +11,26 @@ _SMALL = 4096
 _COST_OF_A_VALUE = 32
 
 
-async def offload(work: Callable[..., Result], *values: Any) -> Result:
-    """`work(*values)`: in a thread, unless the values are bytes or JSON, and small."""
-    return work(*values) if _is_small(values) else await asyncio.to_thread(work, *values)
+async def offload(work: Callable[..., Result], *values: Any, is_quick: bool | None = None) -> Result:
+    """`work(*values)`, in a thread unless it is quick. By default it is if the values are small."""
+    if is_quick is None:
+        is_quick = is_small(values)
+    return work(*values) if is_quick else await asyncio.to_thread(work, *values)
 
 
-def _is_small(values: Any) -> bool:
-    waiting, size = [values], 0
-    for value in waiting:
-        if isinstance(value, str | bytes):
-            size += len(value)
-        elif isinstance(value, dict | list | tuple):
-            size += _COST_OF_A_VALUE * len(value)
-            if size <= _SMALL:
-                waiting += [*value, *value.values()] if isinstance(value, dict) else value
-        elif not isinstance(value, int | float | None):
+def is_small(value: Any) -> bool:
+    """Only bytes and JSON can be. This looks no further than it needs to."""
+    waiting, room = [value], _SMALL
+    for part in waiting:
+        kind = type(part)
+        if kind is str or kind is bytes:
+            room -= len(part)
+        elif kind is dict or kind is list or kind is tuple:
+            room -= _COST_OF_A_VALUE * len(part)
+            if room >= 0:
+                waiting += (*part, *part.values()) if kind is dict else part
+        elif part is not None and not isinstance(part, (int, float)):
             return False
-        if size > _SMALL:
+        if room < 0:
             return False
     return True

@@ -44,20 +44,26 @@ class Wire:
         self.relay = Relay(gateway, self.upstream, self._write)
 
     async def __aenter__(self):
+        await self.upstream.open()
         self.running = asyncio.create_task(self.relay.run(lambda: _feed(self._from_client, self.relay.from_client)))
-        await asyncio.sleep(0)
+        await asyncio.sleep(0.001)
         return self
 
     async def __aexit__(self, *_):
         self.running.cancel()
         await asyncio.wait([self.running])
+        await self.upstream.close()
 
-    async def open(self, deliver):
+    async def open(self):
+        pass
+
+    async def listen(self, deliver):
         async def take(text):
             if message := await offload(from_server, text):
                 await deliver(message)
 
         self._reading = asyncio.create_task(_feed(self._from_server, take))
+        return await self.gone
 
     async def send(self, message, schema=None):
         self.upstream_bytes += encode(message)
@@ -66,9 +72,6 @@ class Wire:
             self.server_says(id=message["id"], result={"tools": tools})
         else:
             self._to_server.put_nowait(parsed(encode(message)))
-
-    async def wait(self):
-        return await self.gone
 
     async def close(self):
         self._reading.cancel()

@@ -11,7 +11,7 @@ from toolveil.errors import Blocked, ConfigError
 from toolveil.gateway import Gateway
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.offload import offload
+from toolveil.offload import is_small, offload
 from toolveil.session import Session
 from toolveil.tool_errors import aredacting_errors, is_inside
 
@@ -90,7 +90,9 @@ async def _sole_object(args: dict[str, Any], call: ToolCallPart, schema: Mapping
         return None
     [(parameter, value)] = args.items()
     is_object = isinstance(value, BaseModel) or dataclasses.is_dataclass(value)
-    is_typed_dict = isinstance(value, dict) and parameter not in await offload(lambda _: call.args_as_dict(), call.args)
+    is_typed_dict = isinstance(value, dict) and parameter not in await offload(
+        call.args_as_dict, is_quick=is_small(call.args)
+    )
     return parameter if (is_object or is_typed_dict) and schema.get("properties", {}).keys() - {parameter} else None
 
 

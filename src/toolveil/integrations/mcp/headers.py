@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from mcp.shared import inbound as protocol
-
 from toolveil.errors import ConfigError
 from toolveil.integrations.mcp.messages import VERSION, Message
 
@@ -36,6 +34,8 @@ def _look_up(variable: re.Match[str]) -> str:
 
 def routing_headers(message: Message, schema: Any) -> dict[str, str]:
     """For a stateless request. They are made from the message as it is sent, and so hold only what it holds."""
+    from mcp.shared import inbound as protocol  # most of a second, which the other era never needs
+
     method, params = message["method"], message["params"]
     headers = {protocol.MCP_PROTOCOL_VERSION_HEADER: params["_meta"][VERSION], protocol.MCP_METHOD_HEADER: method}
     if isinstance(name := params.get(protocol.NAME_BEARING_METHODS.get(method)), str):

@@ -25,7 +25,7 @@ from toolveil.integrations.mcp.messages import (
 )
 from toolveil.integrations.mcp.plumbing import is_version
 from toolveil.logs import log
-from toolveil.offload import offload
+from toolveil.offload import is_small, offload
 
 _SESSION = "mcp-session-id"
 _CONNECT_TIMEOUT = 30
@@ -71,12 +71,13 @@ class HttpUpstream:
         self._session: dict[str, str] = {}
         self._streams: dict[int, _Stream] = {}
         self._tasks = Tasks()
-        self._is_stateless = False
+        self._is_stateless = self._has_routed = False
 
-    async def open(self, deliver: Deliver) -> None:
-        self._deliver, self._gone = deliver, asyncio.get_running_loop().create_future()
+    async def open(self) -> None:
+        self._gone = asyncio.get_running_loop().create_future()
 
-    async def wait(self) -> str:
+    async def listen(self, deliver: Deliver) -> str:
+        self._deliver = deliver
         return await asyncio.shield(self._gone)
 
     async def close(self) -> None:
@@ -91,7 +92,7 @@ class HttpUpstream:
         method = message.get("method")
         if method and "id" in message:
             self._is_stateless = is_stateless(message)
-            headers = routing_headers(message, schema) if self._is_stateless else self._session
+            headers = await self._routing_headers(message, schema) if self._is_stateless else self._session
             stream = self._streams[message["id"]] = _Stream(message)
             stream.task = self._tasks.spawn(self._call(stream, message, {} if method == "initialize" else headers))
         elif method == CANCELLED:
@@ -99,7 +100,13 @@ class HttpUpstream:
         elif not self._is_stateless:  # that era has nothing but requests
             await self._post(message)
             if method == "notifications/initialized":
-                self._tasks.spawn(self._listen())
+                self._tasks.spawn(self._follow_session())
+
+    async def _routing_headers(self, message: Message, schema: Any) -> dict[str, str]:
+        is_quick = self._has_routed and is_small((message, schema))  # the first time loads the SDK
+        headers = await offload(routing_headers, message, schema, is_quick=is_quick)
+        self._has_routed = True
+        return headers
 
     async def _cancel(self, message: Message) -> None:
         stream = self._streams.get(message["params"]["requestId"])
@@ -144,7 +151,7 @@ class HttpUpstream:
         if not stream.is_answered and not self._gone.done():
             await self._deliver(failure(message["id"], code, f"toolveil: the MCP server {problem}"))
 
-    async def _listen(self) -> None:
+    async def _follow_session(self) -> None:
         stream = _Stream(pause=0)
         try:
             while await self._resume(stream):

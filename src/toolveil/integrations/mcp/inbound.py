@@ -31,7 +31,7 @@ from toolveil.integrations.mcp.plumbing import (
     number,
     one_of,
 )
-from toolveil.offload import offload
+from toolveil.offload import is_small, offload
 from toolveil.session import Session
 
 _META: Shape = dict.fromkeys(("io.modelcontextprotocol/serverInfo", SUBSCRIPTION, "progressToken"), anything)
@@ -116,7 +116,7 @@ class Inbound:
             shown = await change_data(given, _RESULT if is_inside else _OUTSIDE_RESULT, change)
         if isinstance(questions := given.get("inputRequests"), dict):
             shown["inputRequests"] = {key: await self.request(question) for key, question in questions.items()}
-        await offload(partial(self._note_issued, name, shown=shown), given)
+        await offload(self._note_issued, name, given, shown, is_quick=is_small(given))
         return response | {"result": shown}
 
     async def request(self, question: Any) -> Message:

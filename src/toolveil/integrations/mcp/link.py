@@ -38,13 +38,13 @@ _SECONDS_TO_CATCH_UP = 0.01
 class Upstream(Protocol):
     """A way to reach the server."""
 
-    async def open(self, deliver: Deliver) -> None: ...
+    async def open(self) -> None: ...
 
     async def send(self, message: Message, schema: Any = None) -> None:
         """`schema` is that of the tool, if the message calls one."""
 
-    async def wait(self) -> str:
-        """Returns when the server is gone, and says why."""
+    async def listen(self, deliver: Deliver) -> str:
+        """Begins before anything is sent. Returns when the server is gone, and says why."""
 
     async def close(self) -> None: ...
 

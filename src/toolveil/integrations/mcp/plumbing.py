@@ -8,10 +8,11 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from toolveil.integrations.mcp.messages import Rejected
-from toolveil.offload import offload
+from toolveil.offload import is_small, offload
 
 Check = Callable[[Any], bool]
 NOTHING: Any = object()
@@ -101,9 +102,9 @@ def _split_object(value: dict[str, Any], shape: Mapping[str, Shape]) -> tuple[An
 
 
 async def asplit(value: Any, shape: Shape) -> tuple[Any, Callable[[Any], Awaitable[Any]]]:
-    data, join = await offload(lambda value: split(value, shape), value)
-    # Joining visits the plumbing, which only `value` tells the size of.
-    return data, lambda changed: offload(lambda _: join(changed), value)
+    is_quick = is_small(value)
+    data, join = await offload(split, value, shape, is_quick=is_quick)
+    return data, partial(offload, join, is_quick=is_quick)
 
 
 async def change_data(value: Any, shape: Shape, change: Callable[[Any], Awaitable[Any]]) -> Any:

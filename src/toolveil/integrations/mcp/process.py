@@ -19,7 +19,7 @@ _GRACE = 1.0
 
 class ProcessUpstream:
     _process: asyncio.subprocess.Process
-    _reading: asyncio.Task[str]
+    _reading: asyncio.Task[str] | None = None
     _is_delivering = False
 
     def __init__(self, command: Sequence[str]) -> None:
@@ -29,7 +29,7 @@ class ProcessUpstream:
             raise ConfigError(f"cannot find the MCP server's command, {command[0]}; give its full path")
         self._command = [program, *command[1:]]
 
-    async def open(self, deliver: Deliver) -> None:
+    async def open(self) -> None:
         # Our settings can hold the database's password and the LLM's key.
         environment = {name: text for name, text in os.environ.items() if not name.upper().startswith("TOOLVEIL_")}
         pipe = asyncio.subprocess.PIPE
@@ -37,7 +37,6 @@ class ProcessUpstream:
         self._process = await asyncio.create_subprocess_exec(
             *self._command, stdin=pipe, stdout=pipe, env=environment, limit=MAX_MESSAGE, start_new_session=True
         )
-        self._reading = asyncio.create_task(self._read(deliver))
 
     async def _read(self, deliver: Deliver) -> str:
         assert self._process.stdout
@@ -57,11 +56,12 @@ class ProcessUpstream:
         line = await offload(encode, message)
         if not self._process.stdin.is_closing():
             self._process.stdin.write(line)
-            with suppress(ConnectionError):  # `wait` reports it
+            with suppress(ConnectionError):  # `listen` reports it
                 await self._process.stdin.drain()
 
-    async def wait(self) -> str:
+    async def listen(self, deliver: Deliver) -> str:
         assert self._process.stdin
+        self._reading = asyncio.create_task(self._read(deliver))
         # A process that the server started can keep the pipe open after the server has died.
         while not self._reading.done() and self._process.returncode is None and not self._process.stdin.is_closing():
             await asyncio.wait([self._reading], timeout=_GRACE)
@@ -83,8 +83,10 @@ class ProcessUpstream:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_GRACE):
                     await self._process.wait()
-                    await asyncio.wait([self._reading])  # it ends with the last process that holds the pipe
-        self._reading.cancel()
+                    if self._reading:  # it ends with the last process that holds the pipe
+                        await asyncio.wait([self._reading])
+        if self._reading:
+            self._reading.cancel()
 
     def _stop(self, by_force: bool) -> None:
         if sys.platform == "win32":

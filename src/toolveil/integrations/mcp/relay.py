@@ -56,6 +56,8 @@ class _Call:
 
 
 class Relay:
+    """The caller opens `upstream`, and closes it."""
+
     def __init__(self, gateway: Gateway, upstream: Upstream, write: Callable[[bytes], Awaitable[None]]) -> None:
         self._gateway = gateway
         self._upstream = upstream
@@ -77,8 +79,8 @@ class Relay:
 
     async def run(self, read_client: Callable[[], Coroutine[Any, Any, Any]]) -> str | None:
         """`read_client` feeds `from_client` until the client leaves. If the server leaves first, this says why."""
-        await self._upstream.open(self._from_server)
-        client, server = asyncio.create_task(read_client()), asyncio.create_task(self._upstream.wait())
+        server = asyncio.create_task(self._upstream.listen(self._from_server))
+        client = asyncio.create_task(read_client())
         try:
             await asyncio.wait([client, server], return_when=asyncio.FIRST_COMPLETED)
             finishing = self._spawn(self._finish(_CLIENT_GRACE))
@@ -94,7 +96,6 @@ class Relay:
             client.cancel()
             server.cancel()
             await self._link.tasks.cancel()
-            await self._upstream.close()
 
     async def _finish(self, seconds: float) -> None:
         endless = {call.task for call in self._calls.values() if call.given["method"] == "subscriptions/listen"}

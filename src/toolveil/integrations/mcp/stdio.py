@@ -7,14 +7,17 @@ import signal
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from toolveil.gateway import Gateway
 from toolveil.integrations.mcp.link import Tasks, Upstream
 from toolveil.integrations.mcp.messages import MAX_MESSAGE
-from toolveil.integrations.mcp.relay import Relay
+from toolveil.policy import Policy, load_policy
+
+if TYPE_CHECKING:
+    from toolveil.gateway import Gateway
 
 # A call that waits for the LLM keeps a thread, and asyncio's own pool has only a few.
 _THREADS = 512
@@ -27,12 +30,34 @@ def claim_output() -> BinaryIO:
     return output
 
 
-async def serve(gateway: Gateway, upstream: Upstream, output: BinaryIO) -> str | None:
+def run(policy: Path | None, upstream: Upstream) -> str | None:
     """Relay until either side leaves, or a signal comes. If the server left, says why."""
-    loop, left = asyncio.get_running_loop(), asyncio.Event()
-    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
-    gc.freeze()  # a large message sets off many collections, and each would visit every module again
+    output = claim_output()
+    # The gateway closes after the loop, which waits for the threads that are still writing records.
+    with suppress(asyncio.CancelledError), ExitStack() as opened:
+        return asyncio.run(_serve(load_policy(policy), upstream, output, opened))
+    return None
+
+
+async def _serve(policy: Policy, upstream: Upstream, output: BinaryIO, opened: ExitStack) -> str | None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     _cancel_on_signal()
+    await upstream.open()
+    try:
+        # Only now, so that the server starts while the gateway loads.
+        from toolveil.gateway import Gateway
+
+        gateway = opened.enter_context(Gateway(policy))
+        gc.freeze()  # a large message sets off many collections, and each would visit every module again
+        return await _relay(gateway, upstream, output)
+    finally:
+        await upstream.close()
+
+
+async def _relay(gateway: "Gateway", upstream: Upstream, output: BinaryIO) -> str | None:
+    from toolveil.integrations.mcp.relay import Relay
+
+    loop, left = asyncio.get_running_loop(), asyncio.Event()
     writer = _Writer(output, left.set)
     relay = Relay(gateway, upstream, writer.write)
 
@@ -40,11 +65,9 @@ async def serve(gateway: Gateway, upstream: Upstream, output: BinaryIO) -> str |
         threading.Thread(target=_pump, args=(loop, relay.from_client, left.set), daemon=True).start()
         await left.wait()
 
-    with suppress(asyncio.CancelledError):
-        reason = await relay.run(read)
-        await writer.write(b"")  # returns once all before it is written
-        return reason
-    return None
+    reason = await relay.run(read)
+    await writer.write(b"")  # returns once all before it is written
+    return reason
 
 
 def _cancel_on_signal() -> None:
@@ -110,3 +133,10 @@ def lines(source: BinaryIO) -> Iterator[bytes]:
             rest = source.readline(1 << 20)
         if not line.isspace():
             yield line
+
+
+async def serve(gateway: "Gateway", upstream: Upstream, output: BinaryIO) -> str | None:
+    """Until the command calls `run`."""
+    with suppress(asyncio.CancelledError), ExitStack() as opened:
+        return await _serve(gateway.policy, upstream, output, opened)
+    return None
