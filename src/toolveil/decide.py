@@ -2,8 +2,9 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, count
 
 from toolveil import categories
@@ -19,6 +20,8 @@ from toolveil.policy import Policy, compile_pattern
 
 # The (category, comparable value) pairs that a session was told about.
 Declared = Container[tuple[str, str]]
+
+_LONGEST_CACHED = 256
 
 
 @dataclass(slots=True, repr=False)
@@ -63,6 +66,12 @@ def shape_change(scan: Scan, span: Span, problem: str) -> Blocked:
     allow = f'allow = [{{path = PATH, categories = ["{span.category}"]}}]'
     advice = paths.advice(span.field.path, allow, "reshape = [PATH]")
     return Blocked(f"{span.category} at {paths.place(span.field.path)} {problem}; {advice}", Cause.SHAPE)
+
+
+def cached_by_name(make: "Callable[[str, bool], Judge]") -> "Callable[..., Judge]":
+    """`make(tool_name, for_results=False)`, kept for the latest names. A caller can send a name of any length."""
+    cached = lru_cache(maxsize=1024)(make)
+    return lambda name, for_results=False: (cached if len(name) <= _LONGEST_CACHED else make)(name, for_results)
 
 
 class Judge:

@@ -4,11 +4,12 @@ import asyncio
 import os
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
+from toolveil import forks
 from toolveil.call import Request, SanitizedCall
-from toolveil.decide import Judge
+from toolveil.decide import Judge, cached_by_name
 from toolveil.detect import Detector
 from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked, Cause, as_blocked
@@ -50,13 +51,16 @@ class Gateway:
         self.store = store or Store(self.policy)
         self.recorder = Recorder(self.store, self.policy, account, self.stages.rules, self.stages.versions)
         self._holding = Holding(self.store, self.policy, account)
-        self.judge = lru_cache(maxsize=1024)(partial(Judge, self.policy))
+        self.judge = cached_by_name(partial(Judge, self.policy))
         self._closers = [
             weakref.finalize(self, part.close) for part in (self.stages, *(() if store else (self.store,)))
         ]
 
-    def _sanitize(self, request: Request, session: Session) -> SanitizedCall | Wait:
-        inspection = Inspection(request, session, self.judge(request.tool_name, request.is_result))  # 2 policy
+    def inspect(self, request: Request, session: Session) -> Inspection:
+        return Inspection(request, session, self.judge(request.tool_name, request.is_result))  # 2 policy
+
+    def _sanitize(self, inspection: Inspection) -> SanitizedCall | Wait:
+        request, session = inspection.request, inspection.session
         try:
             if not inspection.tool.bypass:
                 inspection.parse()  # 1 parse
@@ -83,16 +87,20 @@ class Gateway:
         outcome = await asyncio.to_thread(self.begin, request, session)
         return await outcome.aresult() if isinstance(outcome, Wait) else outcome
 
-    def begin(self, request: Request, session: Session) -> SanitizedCall | Wait:
-        """`run`, short of waiting for a reviewer. Any failure ends as `Blocked`, with an audit record and an alert."""
+    def begin(self, request: Request, session: Session, inspection: Inspection | None = None) -> SanitizedCall | Wait:
+        """`run`, short of waiting for a reviewer. Any failure ends as `Blocked`, with an audit record and an alert.
+
+        A door that reads ahead, or wants the spans, passes what `inspect` gave it for this request.
+        """
         if not isinstance(request.tool_name, str) or not isinstance(request.trace_id, str):
             raise TypeError("tool_name and trace_id are strings")
-        try:
-            return self._sanitize(request, session)
-        except Exception as error:
-            problem = as_blocked(error)
+        with forks.postponed():
+            try:
+                return self._sanitize(inspection or self.inspect(request, session))
+            except Exception as error:
+                problem = as_blocked(error)
+            self.recorder.blocked(request, session.id, problem)
         # Raised out here, so that it has no `__context__`: the first exception may hold the payload.
-        self.recorder.blocked(request, session.id, problem)
         raise problem
 
     def redact(
@@ -126,14 +134,15 @@ class Gateway:
 
         def release(draft: Draft) -> SanitizedCall:
             request = Request(draft.tool_name, draft.arguments, call_id=id)
-            return Inspection(request, session, self.judge(draft.tool_name)).release_collected(draft, draft.arguments)
+            return self.inspect(request, session).release_collected(draft, draft.arguments)
 
         return self._holding.wait_for(id, wait, release)
 
     def refuse(self, reason: str, tool_name: str = "", cause: Cause = Cause.UNREADABLE) -> Blocked:
         """Record and alert on a call that a door could not even hand over. `reason` must quote nothing of it."""
         problem = Blocked(reason, cause)
-        self.recorder.blocked(Request(tool_name, None), "", problem)
+        with forks.postponed():
+            self.recorder.blocked(Request(tool_name, None), "", problem)
         return problem
 
     def session(self, id: str | None = None, *, known: Known | None = None, ttl: float = DEFAULT_TTL) -> Session:

@@ -8,7 +8,9 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from toolveil import forks
 from toolveil.call import Finding, Request, SanitizedCall
+from toolveil.categories import canonical
 from toolveil.detect.known import KnownValues
 from toolveil.detect.phrases import comparable
 from toolveil.errors import Blocked, StoreError
@@ -18,6 +20,7 @@ from toolveil.placeholders import Placeholders, token_category
 from toolveil.policy import Style
 from toolveil.store.chain import Entry
 from toolveil.tokens import MemoryTokens, StreamRestorer, TokenPlaces, Tokens, Wanted
+from toolveil.tool_errors import aredacting_errors, redacting_errors
 
 if TYPE_CHECKING:
     from toolveil.gateway import Gateway
@@ -69,13 +72,11 @@ class Session:
         self.remembers = remembers
         self.id = vault_id if vault_id is not None else secrets.token_hex(16) if remembers else ""
         store = gateway.store
-        self._tokens: Tokens = (
-            MemoryTokens(store.audit.append)
-            if vault_id is None
-            else store.vaults.open(gateway.account, gateway.policy.slug, vault_id, ttl)
+        self._vault = (
+            None if vault_id is None else store.vaults.open(gateway.account, gateway.policy.slug, vault_id, ttl)
         )
-        self._has_vault = vault_id is not None
-        self._recalled: set[str] = set()
+        self._tokens: Tokens = self._vault or MemoryTokens(store.audit.append)
+        self._recalled_version = 0
         self._sent: defaultdict[str, set[str]] = defaultdict(set)
         self.placeholders = Placeholders(
             Style.TOKEN if remembers else Style.TYPED, self._tokens.issue, store.keys.hashed
@@ -96,11 +97,13 @@ class Session:
 
     def know(self, known: Known) -> None:
         """Name this conversation's own values, by category. Only these count for a policy's `known_only`."""
-        if known.keys() - self.gateway.policy.all_categories.keys():
-            raise ValueError(f"unknown category; the categories are {', '.join(self.gateway.policy.all_categories)}")
+        defined = self.gateway.policy.all_categories
+        by_category = [(canonical(str(name)), values) for name, values in known.items()]
+        if any(category not in defined for category, _ in by_category):
+            raise ValueError(f"unknown category; the categories are {', '.join(defined)}")
         pairs = [
             (category, str(value))
-            for category, values in known.items()
+            for category, values in by_category
             for value in (values if isinstance(values, Iterable) and not isinstance(values, str) else [values])
             if value
         ]
@@ -122,7 +125,10 @@ class Session:
         self, tool_name: str, arguments: Any, dispatch: Callable[[Any], Any], *, schema: Mapping[str, Any] | None = None
     ) -> Any:
         """The whole round trip: `prepare` the arguments, run `dispatch` on them, and `receive` its result."""
-        return self.receive(tool_name, dispatch(self.prepare(tool_name, arguments, schema=schema)))
+        prepared = self.prepare(tool_name, arguments, schema=schema)
+        with redacting_errors(self, tool_name):
+            result = dispatch(prepared)
+        return self.receive(tool_name, result)
 
     async def acall(
         self,
@@ -132,7 +138,10 @@ class Session:
         *,
         schema: Mapping[str, Any] | None = None,
     ) -> Any:
-        return await self.areceive(tool_name, await dispatch(await self.aprepare(tool_name, arguments, schema=schema)))
+        prepared = await self.aprepare(tool_name, arguments, schema=schema)
+        async with aredacting_errors(self, tool_name):
+            result = await dispatch(prepared)
+        return await self.areceive(tool_name, result)
 
     def prepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
         """Redacted arguments, which may hold pydantic models, dataclasses, dates and the like, and keep their types."""
@@ -169,6 +178,9 @@ class Session:
         """Text or any JSON value, with this session's tokens turned back. With `once` they are then forgotten."""
         return self.fill(value, once=once).value
 
+    async def arestore(self, value: Any, *, once: bool = False) -> Any:
+        return await asyncio.to_thread(self.restore, value, once=once)
+
     def restore_stream(self, chunks: Iterable[str], *, once: bool = False, in_json: bool = False) -> Iterator[str]:
         """As `restore`, for text in chunks that may split a token anywhere. `in_json` escapes values for JSON."""
         stream = StreamRestorer(partial(self._look_up, once=once), in_json=in_json)
@@ -180,8 +192,7 @@ class Session:
     ) -> AsyncIterator[str]:
         stream = StreamRestorer(partial(self._look_up, once=once), in_json=in_json)
         async for chunk in chunks:
-            may_end_a_token = not {"]", "D", "d"}.isdisjoint(chunk)  # "]" or "%5D"; only then is the store read
-            if text := await asyncio.to_thread(stream.feed, chunk) if may_end_a_token else stream.feed(chunk):
+            if text := await asyncio.to_thread(stream.feed, chunk) if stream.may_be_slow(chunk) else stream.feed(chunk):
                 yield text
         if text := stream.finish():
             yield text
@@ -195,29 +206,30 @@ class Session:
         once: bool = False,
     ) -> Restored:
         """`restore` for the tokens that `wanted` picks, with a count."""
-        places = TokenPlaces(value, wanted)
-        if not places.tokens:
-            return Restored(value, 0)
-        with self._tokens.redeem(places.tokens, once, partial(self._restore_entry, tool_name, once)) as values:
-            return Restored(*places.fill(values, self.spellings))
+        with forks.postponed():
+            places = TokenPlaces(value, wanted)
+            if not places.tokens:
+                return Restored(value, 0)
+            with self._tokens.redeem(places.tokens, once, partial(self._restore_entry, tool_name, once)) as values:
+                return Restored(*places.fill(values, self.spellings))
 
     def recall(self) -> None:
         """Learn what other processes have put into this session's vault."""
-        if self._has_vault:
-            new = {token: value for token, value in self._tokens.contents().items() if token not in self._recalled}
-            self.seen.learn((token_category(token), value) for token, value in new.items())
-            self._recalled.update(new)
+        if self._vault:
+            added, version = self._vault.added_since(self._recalled_version)
+            self.seen.learn((token_category(token), value) for token, value in added.items())
+            self._recalled_version = version  # only now, or another thread could go on without these values
 
     def is_declared(self, token: str) -> bool:
         """Whether the token stands for one of the values that this session was told about."""
-        value, category = self._tokens.contents().get(token, ""), token_category(token)
+        value, category = self._tokens.value_of(token), token_category(token)
         return (category, comparable(value, category)) in self.declared
 
     def note_sent(self, tool_name: str, findings: Iterable[Finding]) -> None:
         self._sent[tool_name].update(finding.placeholder for finding in findings if finding.placeholder)
 
     def _look_up(self, tokens: set[str], once: bool) -> dict[str, str]:
-        with self._tokens.redeem(tokens, once, partial(self._restore_entry, "", once)) as values:
+        with forks.postponed(), self._tokens.redeem(tokens, once, partial(self._restore_entry, "", once)) as values:
             return values
 
     def _restore_entry(self, tool_name: str, once: bool, tokens: Collection[str]) -> Entry:

@@ -19,7 +19,7 @@ Wanted = Callable[[Field, re.Match[str]], bool]
 class Tokens(Protocol):
     """`MemoryTokens`, or a `Vault`."""
 
-    def contents(self) -> dict[str, str]: ...
+    def value_of(self, token: str) -> str: ...
 
     def issue(self, values: Values, present: Container[str]) -> dict[str, str]: ...
 
@@ -33,17 +33,20 @@ class MemoryTokens:
         self._record = record
         self._tokens: dict[str, str] = {}
         self._values: dict[str, str] = {}
-        self._lock = threading.Lock()
+        # Re-entrant, since an interrupt can leave `redeem` suspended for as long as its traceback is kept.
+        self._lock = threading.RLock()
 
-    def contents(self) -> dict[str, str]:
-        return dict(self._values)
+    def value_of(self, token: str) -> str:
+        return self._values.get(token, "")
 
     def issue(self, values: Values, present: Container[str]) -> dict[str, str]:
         with self._lock:
             for value, category in values.items():
                 if value not in self._tokens:
-                    token = self._tokens[value] = new_token(category, self._values, present)
+                    token = new_token(category, self._values, present)
+                    # In this order, an interrupt cannot leave a token that is handed out and never restored.
                     self._values[token] = value
+                    self._tokens[value] = token
             return {value: self._tokens[value] for value in values}
 
     @contextmanager
@@ -54,7 +57,8 @@ class MemoryTokens:
             if values:
                 self._record(entry(values))
             for token in values if consume else ():
-                del self._tokens[self._values.pop(token)]
+                self._tokens.pop(self._values[token], None)
+                del self._values[token]
 
 
 class TokenPlaces:
@@ -84,6 +88,7 @@ class TokenPlaces:
 _WRITTEN_TOKEN = re.compile(r"(?:\[|%5[Bb])([A-Z][A-Z0-9_]{0,39}_[0-9A-F]{8})(\]|%5[Dd])")
 _UNFINISHED_TOKEN = re.compile(r"(?:(?:\[|%5[Bb])[A-Z0-9_]{0,49})?(?:%5?)?\Z")
 _LONGEST_TOKEN = 55
+_LONG_CHUNK = 10_000
 
 
 class StreamRestorer:
@@ -95,6 +100,10 @@ class StreamRestorer:
         self._held = ""
         # A token is looked up once, so that one which is consumed is still restored when it repeats.
         self._resolved: dict[str, str | None] = {}
+
+    def may_be_slow(self, chunk: str) -> bool:
+        """Whether feeding it could read the store, or take long by its size."""
+        return len(chunk) > _LONG_CHUNK or bool(_WRITTEN_TOKEN.search(self._held + chunk))
 
     def feed(self, chunk: str) -> str:
         text = self._held + chunk

@@ -62,6 +62,7 @@ def check_nesting(gateway, names):
         ('print("to:\\nmira@example.org")', 'print("to:\\n<EMAIL_1>")'),
         (f"see {b64('to mira@example.org')} now", f"see {b64('to <EMAIL_1>')} now"),
         (b64("\0mira@example.org\0plain"), b64("\0<EMAIL_1>\0plain")),
+        (b64("\0\0mira@example.org" + "\0" * 30), b64("\0\0<EMAIL_1>" + "\0" * 30)),
         ("\ud800 mira@example.org", "\ud800 <EMAIL_1>"),
     ],
     ids=ascii,
@@ -100,6 +101,27 @@ def test_a_password_that_looks_encoded_comes_back_as_typed(gateway, password):
         assert session.restore(call.arguments) == arguments
     sent = gateway.session("kept").redact("t", {"password": password}).arguments
     assert gateway.session("kept").restore(sent) == {"password": password}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["4111 1111 1111 1111%2Cpaid", "password='%41bc def-1'", "password='abc de%41f-1'", "password='a?b=1 c?d=2' ok"],
+)
+def test_a_value_that_runs_into_or_out_of_a_url_comes_back_as_typed(gateway, text):
+    session = gateway.session()
+    call = session.redact("t", text)
+    assert len(call.findings) == 1
+    assert session.restore(call.arguments) == text
+
+
+def test_one_text_in_many_places_is_edited_in_each(make_gateway):
+    gateway = make_gateway(tools={"t": {"reshape": ["**"], "allow": ["kept"]}})
+
+    def arguments(email):
+        nested, blob = json.dumps({email: [email]}), b64(f"to {email}")
+        return {"a": [nested, (nested, email)], email: blob, blob: email, "kept": json.dumps({EMAIL: [EMAIL]})}
+
+    assert gateway.redact("t", arguments(EMAIL)).arguments == arguments("<EMAIL_1>")
 
 
 def test_a_value_is_escaped_for_the_layer_that_it_is_restored_into(gateway):

@@ -23,6 +23,8 @@ UNREADABLE = {
     "deep JSON text": (lambda: "[" * 101 + "]" * 101, "deeper"),
     "very deep JSON text": (lambda: "[" * 100_000, "deeper"),
     "deep across a string": (lambda: nested("[" * 60 + "]" * 60, 60), "deeper"),
+    "too many values": (lambda: "[" + '"",' * 2_000_000 + "1]", "2,000,000 keys and values"),
+    "too many deep values": (lambda: nested([1] * 250_000, 95), "2,000,000 keys and values"),
     "base64 many times": (lambda: nested(EMAIL, 14, b64), "encoded more than"),
     "percent many times": (lambda: "mira%" + "25" * 20 + "40example.org", "encoded more than"),
     "duplicate key": (lambda: '{"a": "x", "\\u0061": "y"}', "duplicate key"),

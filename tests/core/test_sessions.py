@@ -1,11 +1,14 @@
 import asyncio
+import gc
 import re
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.core.samples import EMAIL, OTHER_EMAIL, PHONE, blocked
-from toolveil import Cause
+from toolveil import Blocked, Cause
+from toolveil.call import Request
 from toolveil.detect import Span
 
 
@@ -132,3 +135,60 @@ def test_a_detector_of_your_own_takes_only_what_the_rules_left(make_gateway):
 @pytest.mark.parametrize("detector", [Finds("Mira", "NAME"), Finds("Mira", "PERSON_NAME", overshoot=9)])
 def test_a_detector_that_makes_no_sense_blocks(make_gateway, detector):
     assert blocked(make_gateway(options={"detectors": [detector]}), "t", "Mira").cause is Cause.INTERNAL
+
+
+def test_known_takes_categories_as_a_policy_does(gateway):
+    session = gateway.session(known={"person name": "Mira Holt", "PERSON_NAME": "Jon Berg", "medical-id": "48213977"})
+    text = session.redact("t", "Mira Holt, Jon Berg, 48213977").arguments
+    assert plain(text) == "PERSON_NAME, PERSON_NAME, MEDICAL_ID"
+
+
+class CountingDetector:
+    reads = 0
+
+    def detect(self, scan):
+        self.reads += 1
+        return ()
+
+
+@pytest.mark.parametrize(
+    ("learned", "reads", "text"), [("Jon Berg", 1, "PERSON_NAME Holt"), ("Mira Holt", 2, "PERSON_NAME")]
+)
+def test_a_call_that_was_read_ahead_is_read_again_only_for_a_value_learned_since(make_gateway, learned, reads, text):
+    detector = CountingDetector()
+    gateway = make_gateway(options={"detectors": [detector]})
+    session, request = gateway.session(known={"PERSON_NAME": "Mira"}), Request("t", f"Mira Holt, {EMAIL}")
+    inspection = gateway.inspect(request, session)
+    inspection.read_ahead()
+    session.know({"PERSON_NAME": learned})
+    assert plain(gateway.begin(request, session, inspection).arguments) == f"{text}, EMAIL"
+    assert detector.reads == reads
+
+
+def test_reading_ahead_leaves_a_block_to_the_real_run(gateway):
+    session, request = gateway.session(), Request("t", {"phone": 4155550137})
+    inspection = gateway.inspect(request, session)
+    inspection.read_ahead()
+    with pytest.raises(Blocked, match="is a JSON number"):
+        gateway.begin(request, session, inspection)
+
+
+def test_nothing_of_a_call_outlives_its_session(gateway):
+    def run(start):
+        for number in range(start, start + 60):
+            name = "Mira" + "".join(chr(97 + int(digit)) for digit in str(number))
+            arguments = {"first_name": name, f"u{number}": f"{name}: u{number}@example.org"}
+            gateway.redact("t", arguments)
+            with gateway.session() as session:
+                session.restore(session.redact("t", arguments).arguments)
+
+    run(0)
+    tracemalloc.start()
+    try:
+        run(1000)
+        gc.collect()
+        snapshot = tracemalloc.take_snapshot()
+    finally:
+        tracemalloc.stop()
+    # A name that some cache had kept would count against the line above that made it.
+    assert len(snapshot.filter_traces([tracemalloc.Filter(True, __file__)]).traces) < 20

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 
-from toolveil import categories
+from toolveil import categories, forks
 from toolveil.detect import Scan, Span
 from toolveil.detect.phrases import Phrases, may_occur, vocabulary_of, words_of
 from toolveil.payload import Kind
@@ -60,7 +60,7 @@ class KnownValues:
 
     def learn(self, values: Iterable[tuple[str, str]], *, is_declared: bool = False) -> None:
         """Take (category, value) pairs that were found, or that the user declared."""
-        with self._learning:
+        with forks.postponed(), self._learning:
             for category, value in dict.fromkeys(values):
                 if (category, value) not in self._learned and is_distinctive(value, category, is_declared=is_declared):
                     self._phrases.add(value, category)

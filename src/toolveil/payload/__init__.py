@@ -9,7 +9,7 @@ from toolveil.payload import jsontext
 from toolveil.payload.blobs import Attachment, file_kind, find_blobs
 from toolveil.payload.fields import KEY, NUMBER, STRING, Field, Kind, Path, column_labels, member_label
 from toolveil.payload.layers import folded, json_literals, unescaped
-from toolveil.payload.limits import MAX_BYTES, MAX_DEPTH, MAX_LAYERS, check_depth, measure
+from toolveil.payload.limits import MAX_BYTES, MAX_DEPTH, MAX_LAYERS, ValueCount, check_depth, measure
 from toolveil.payload.splice import splice
 from toolveil.payload.views import Edit, Spellings, View
 
@@ -59,6 +59,7 @@ class Payload:
         self.fields: list[Field] = []
         self.attachments: list[tuple[Field, Attachment]] = []
         self.booleans: list[Path] = []
+        self._count = ValueCount()
         self._keys_without_layers: set[str] = set()
         # The arguments with JSON strings opened, and a `Field` in place of each key, string and number.
         self.tree = self._walk(arguments, (), "", _SharedViews().__getitem__, None)
@@ -79,8 +80,8 @@ class Payload:
             view = source(jsontext.number_text(value))
             self.fields.append(field := Field(view.text, NUMBER, path, label, view, inside))
             return field
-        check_depth(len(path))
         if isinstance(value, dict):
+            self._count.add(2 * len(value), len(path))
             members = {}
             for key, item in value.items():
                 if not isinstance(key, str):
@@ -94,16 +95,18 @@ class Payload:
         raise Blocked(f"a value of type {type(value).__name__} cannot be read", Cause.UNREADABLE)
 
     def _walk_list(self, items: Any, path: Path, label: str, source: _Source, inside: _Inside) -> list[Any]:
+        self._count.add(len(items), len(path))
         header = column_labels(items, label)
-        return [
-            [
-                self._walk(cell, (*path, index, column), header[column], source, inside)
-                for column, cell in enumerate(item)
-            ]
-            if header and index and isinstance(item, list) and len(item) == len(header)
-            else self._walk(item, (*path, index), label, source, inside)
-            for index, item in enumerate(items)
-        ]
+        walked = []
+        for index, item in enumerate(items):
+            below = (*path, index)
+            if header and index and isinstance(item, list) and len(item) == len(header):
+                self._count.add(len(item), len(below))
+                cells = enumerate(zip(item, header, strict=True))
+                walked.append([self._walk(cell, (*below, at), name, source, inside) for at, (cell, name) in cells])
+            else:
+                walked.append(self._walk(item, below, label, source, inside))
+        return walked
 
     def _open(self, given: View, kind: Kind, path: Path, label: str, inside: _Inside) -> Any:
         raw = given.text

@@ -17,6 +17,7 @@ _CANDIDATE = re.compile(
 _SEGMENT = re.compile(r"[A-Za-z0-9+]{16,}={0,2}")
 _FROM_URLSAFE = bytes.maketrans(b"-_", b"+/")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f\x7f-\x9f]")
+_READABLE_RUN = re.compile(r"[ -~]{10}")
 _SIGNATURES = {
     "a PDF": rb"%PDF-\d",
     "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}",
@@ -76,9 +77,10 @@ def _as_text(data: bytes) -> tuple[str, str] | None:
             text = data.decode(codec)
         except UnicodeDecodeError:
             continue
-        # Mail logins and protobuf put a few control characters between their strings.
-        spare = len(text) // 6 if codec == "utf-8" and len(data) >= 16 else 0
-        if len(text) - len(_CONTROL.sub("", text)) <= spare:
+        # Mail logins and protobuf put a few control characters between their strings, and padded records many.
+        may_have_controls = codec == "utf-8" and len(data) >= 16
+        controls = len(text) - len(_CONTROL.sub("", text))
+        if not controls or (may_have_controls and (controls <= len(text) // 6 or _READABLE_RUN.search(text))):
             return text, codec
     return None
 

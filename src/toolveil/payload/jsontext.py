@@ -53,16 +53,24 @@ def number_text(number: float) -> str:
 
 
 def quote(text: str) -> str:
-    """A JSON string that can be written as UTF-8, lone surrogates included."""
-    return encode_basestring(text).encode(errors="backslashreplace").decode()
+    return dumps(text)
 
 
 def dumps(value: Any) -> str:
-    """Write what `loads` read, on one line."""
+    """Write what `loads` read, on one line that can be encoded as UTF-8, lone surrogates included."""
+    text = _written(value)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _written(value: Any) -> str:
     if isinstance(value, str):
-        return quote(value)
+        return encode_basestring(value)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{quote(str(key))}: {dumps(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(dumps, value)) + "]"
+        return (
+            "{" + ", ".join([f"{encode_basestring(str(key))}: {_written(item)}" for key, item in value.items()]) + "}"
+        )
+    if isinstance(value, (list, tuple)):
+        return "[" + ", ".join(map(_written, value)) + "]"
+    if type(value) is int:
+        return str(value)
     return value.spelling if isinstance(value, SpelledNumber) else json.dumps(value)

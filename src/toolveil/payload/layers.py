@@ -116,10 +116,13 @@ class Escapes(Unescaped):
     def encoding_of(self, source_start: int, source_end: int) -> Encoding:
         if isinstance(self.parent, Escapes):  # only parts of a text are encoded twice: those that show it
             return _URL if _ONE_PERCENT.search(self.source, source_start, source_end) else _TEXT
-        index = bisect_right(self._url_bounds, source_start)
         # A value that stands alone has no URL around it: its "%41" may be part of a password.
-        is_in_url = index % 2 and self._url_bounds[index - 1 : index + 1] != [source_start, source_end]
+        is_in_url = self._splits_a_url(source_start) or self._splits_a_url(source_end)
         return _URL if is_in_url else self._outside_urls
+
+    def _splits_a_url(self, edge: int) -> bool:
+        index = bisect_right(self._url_bounds, edge)
+        return index % 2 == 1 and self._url_bounds[index - 1] < edge
 
 
 _LOOK_ALIKES = re.compile(

@@ -7,6 +7,7 @@ from toolveil.errors import Blocked, Cause
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_LAYERS = 12
+MAX_VALUES = 2_000_000
 
 
 def check_depth(depth: int) -> None:
@@ -17,6 +18,23 @@ def check_depth(depth: int) -> None:
 def check_size(size: int) -> None:
     if size > MAX_BYTES:
         raise Blocked(f"the arguments are larger than the limit of {MAX_BYTES >> 20} MB", Cause.UNREADABLE)
+
+
+class ValueCount:
+    """Bounds the memory of a payload's fields, of which two bytes of JSON can make one."""
+
+    def __init__(self) -> None:
+        self._total = 0
+
+    def add(self, values: int, depth: int) -> None:
+        check_depth(depth)
+        # Each field holds its whole path.
+        self._total += values * (1 + depth // 10)
+        if self._total > MAX_VALUES:
+            reason = (
+                f"the arguments hold more than the limit of {MAX_VALUES:,} keys and values (fewer when deeply nested)"
+            )
+            raise Blocked(reason, Cause.UNREADABLE)
 
 
 def measure(arguments: Any) -> None:

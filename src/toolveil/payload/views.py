@@ -1,6 +1,7 @@
 """A view is decoded text that knows how to turn an edit of itself into an edit of the text it came from."""
 
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -65,15 +66,17 @@ class Unescaped(View):
         text: str | None = None,
     ) -> None:
         self.source, self._stretch, self._escapes, self._decode = parent.text, stretch, escapes, decode
-        self._offsets: list[list[int]] | None = None
+        self._offsets: list[array[int]] | None = None
         if text is None:
             text = escapes.sub(lambda match: decode(match[0]), parent.text[slice(*stretch)])
         self.text, self.parent, self.depth = text, parent, parent.depth + 1
 
-    def _map_offsets(self) -> list[list[int]]:
+    def _map_offsets(self) -> "list[array[int]]":
         """Where each escape starts and ends, here and in the parent. Most views are never edited and need none."""
         # The first entry is an empty escape that anchors offsets.
-        starts, ends, source_starts, source_ends = [0], [0], [self._stretch[0]], [self._stretch[0]]
+        starts, ends, source_starts, source_ends = (
+            array("i", [at]) for at in (0, 0, self._stretch[0], self._stretch[0])
+        )
         for match in self._escapes.finditer(self.source, *self._stretch):
             if (decoded := self._decode(match[0])) != match[0]:
                 starts.append(ends[-1] + match.start() - source_ends[-1])

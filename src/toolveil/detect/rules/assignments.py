@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from toolveil import categories as c
 from toolveil.detect.rules.context import kind_before, kind_of_key
@@ -107,7 +108,7 @@ def _delimited_rows(text: str) -> Iterator[Match]:
     kinds: list[str | None] = []
     cell_pattern = _CELLS[","]
     for line in _LINE.finditer(text):
-        cells = list(cell_pattern.finditer(line[0])) if kinds else []
+        cells = list(islice(cell_pattern.finditer(line[0]), len(kinds) + 1)) if kinds else []
         if kinds and len(cells) == len(kinds):
             for kind, cell in zip(kinds, cells, strict=True):
                 start, end = cell.span(cell.lastindex or 0)
