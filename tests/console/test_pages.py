@@ -61,6 +61,7 @@ def test_the_trail_is_filtered_and_paged(server, account, visitor):
     minutes = re.findall(r"Tue 2026-03-03 11:(\d\d):00 CET", newest.text + older.text)
     assert minutes == [f"{minute:02}" for minute in reversed(range(60))]
     assert "No record matches" in ada.get("trail", tool="crm", category="PHONE").text
+    assert "No record matches" not in ada.get("trail", category="email").text
 
 
 @pytest.mark.parametrize("page", ["trail", "overview", "trail.csv"])
@@ -99,7 +100,7 @@ def test_an_edited_record_shows_in_the_chains_state(home):
 def test_a_refused_change_keeps_the_call_and_the_note(server, visitor, hold):
     id, rita = hold(), visitor("reviewer")
     for form, message in [
-        ({"action": "redact", "text": "absent", "category": "PERSON_NAME"}, "does not hold that text"),
+        ({"action": "redact", "text": "absent", "category": "person name"}, "does not hold that text"),
         ({"action": "approve", "text": "Zorbo"}, "not redacted yet"),
         ({"action": "release"}, "The action is"),
     ]:

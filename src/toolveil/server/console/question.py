@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
+from toolveil.categories import canonical
 from toolveil.errors import Refused
 from toolveil.review.queue import ENDINGS
 from toolveil.server.console.visits import Visit
@@ -37,7 +38,8 @@ class Question:
 
     @classmethod
     def of(cls, visit: Visit) -> Self:
-        return cls(*(visit.request.query_params.get(field.name, "").strip() for field in fields(cls)))
+        given = {field.name: visit.request.query_params.get(field.name, "").strip() for field in fields(cls)}
+        return cls(**given | {"category": canonical(given["category"])})
 
     def __post_init__(self) -> None:
         if self.tz and self.tz not in _zones():

@@ -4,6 +4,7 @@ import re
 
 from fastapi import Response
 
+from toolveil.categories import canonical
 from toolveil.errors import Conflict, Refused
 from toolveil.review.desk import Desk
 from toolveil.server.console.pages import console_router, go_to, page, status_of
@@ -37,7 +38,7 @@ def act(visit: Reviewer, id: str) -> Response:
     try:
         if action == "redact":
             field = int(form["field"]) if re.fullmatch(r"[0-9]{1,9}", form.get("field", "")) else None
-            places = len(desk.redact(id, text, form.get("category", ""), field))
+            places = len(desk.redact(id, text, canonical(form.get("category", "")), field))
             return _review(visit, id, notice=f"Redacted in {places} {'place' if places == 1 else 'places'}.")
         if action not in ("approve", "reject"):
             raise Refused("the action is redact, approve or reject")

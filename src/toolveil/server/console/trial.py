@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import Response
 
 from toolveil.callfile import read_records
-from toolveil.errors import Blocked, Refused
+from toolveil.errors import Blocked, ConfigError, Refused, StoreError
 from toolveil.evaluation.trial import trial_gateway
 from toolveil.integrations.calls import ToolCall, read_call
 from toolveil.payload import Payload, jsontext
@@ -45,6 +45,8 @@ def run(visit: Anyone) -> Response:
         return _page(visit, text, result=_try(policy, _read(text)))
     except Refused as refusal:
         return _page(visit, text, 422, problem=str(refusal))
+    except (OSError, ConfigError, StoreError):
+        return _page(visit, text, 503, problem="a trial needs a temporary store, which cannot be written")
 
 
 def _page(visit: Visit, text: str, status: int = 200, problem: str = "", result: Any = None) -> Response:
