@@ -26,7 +26,7 @@ def _to_first_result(*command: str) -> float:
         process.stdin.close()
         line = process.stdout.readline()
         taken = (time.perf_counter() - started) * 1000
-    if "<PERSON_NAME_1>" not in line:
+    if "<EMAIL_1>" not in line:
         raise BenchmarkError(f"{command[-1]} did not give a redacted call")
     return taken
 
