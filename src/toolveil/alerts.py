@@ -7,6 +7,8 @@ import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import tenacity
+
 from toolveil import forks
 from toolveil.logs import log
 from toolveil.policy import AlertSettings, Webhook
@@ -142,9 +144,12 @@ def _body(webhook: Webhook, alert: Alert) -> dict[str, Any]:
 
 
 def _post(webhook: Webhook, alert: Alert) -> None:
-    import httpx2
-
     try:
+        with forks.postponed():  # a child would wait for ever for an import that this thread had begun
+            import httpx2
+
+            # A bare transport takes no proxy from the environment, follows no redirect and logs no address.
+            transport = httpx2.HTTPTransport()
         request = httpx2.Request(
             "POST",
             webhook.url.get_secret_value(),
@@ -154,8 +159,7 @@ def _post(webhook: Webhook, alert: Alert) -> None:
         )
         if request.url.userinfo:
             request = next(httpx2.BasicAuth(request.url.username, request.url.password).auth_flow(request))
-        # A bare transport takes no proxy from the environment, follows no redirect and logs no address.
-        with httpx2.HTTPTransport() as transport:
+        with transport:
             status = transport.handle_request(request).status_code
     except Exception as error:  # whatever it is, the sender's thread must outlive it
         raise Undelivered(f"the webhook could not be reached ({type(error).__name__})") from None
@@ -165,8 +169,6 @@ def _post(webhook: Webhook, alert: Alert) -> None:
 
 def deliver(webhook: Webhook, alert: Alert, attempts: int = 4) -> None:
     """Post one alert, with retries, or raise `Undelivered`."""
-    import tenacity
-
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, Undelivered) and not error.is_final),
         stop=tenacity.stop_after_attempt(attempts),

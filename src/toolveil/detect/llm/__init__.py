@@ -1,14 +1,15 @@
 """Step 5: a small LLM reads what is left. Nothing that it writes is dispatched; its reply only points at text."""
 
 import asyncio
-import os
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 
 import httpx2
 import tenacity
 
+from toolveil import forks
 from toolveil.detect import Scan, Span
 from toolveil.detect.llm.client import Unavailable
 from toolveil.detect.llm.connection import Connection
@@ -22,6 +23,8 @@ from toolveil.payload import Field, jsontext
 from toolveil.policy import LLMSettings
 
 _LONGEST_WORD = 40
+# In a forked child: the parent's event loops and sockets, which it must neither use nor close.
+_inherited: list[Connection | None] = []
 
 
 class LLMStage:
@@ -32,20 +35,27 @@ class LLMStage:
         self._descriptions = descriptions
         self._transport = transport
         self._prompt = Prompt(settings.reply, settings.prompts)
-        self._connection = Connection(settings, transport)
+        self._connection: Connection | None = Connection(settings, transport)
+        self._connecting = threading.Lock()
         self.version = f"llm:{settings.model}:{settings.reply}:{self._prompt.digest}"
+        forks.register(in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        _inherited.append(self._connection)
+        self._connection, self._connecting = None, threading.Lock()
 
     def close(self) -> None:
-        self._connection.close()
+        if self._connection:
+            self._connection.close()
 
     def detect(self, scan: Scan) -> list[Span]:
         pieces = split(scan, self._settings.max_chars) if scan.tool.categories else []
         if not pieces:
             return []
-        if self._connection.pid != os.getpid():  # threads do not survive a fork
-            self._connection = Connection(self._settings, self._transport)
+        with self._connecting:
+            connection = self._connection = self._connection or Connection(self._settings, self._transport)
         try:
-            replies = self._connection.run(self._read_all(scan, pieces))
+            replies = connection.run(self._read_all(connection, scan, pieces))
         except (InvalidReply, Unavailable) as failure:
             cause = Cause.LLM_REPLY if isinstance(failure, InvalidReply) else Cause.LLM_UNAVAILABLE
             raise Blocked(f"the LLM stage failed twice: {failure}", cause) from None
@@ -57,15 +67,15 @@ class LLMStage:
                 values.setdefault(field, set()).update(reported)
         return list(_spans(scan, values))
 
-    async def _read_all(self, scan: Scan, pieces: list[Piece]) -> list[Reported]:
+    async def _read_all(self, connection: Connection, scan: Scan, pieces: list[Piece]) -> list[Reported]:
         try:
             async with asyncio.TaskGroup() as group:  # the first failure cancels the rest
-                tasks = [group.create_task(self._read(scan, piece)) for piece in pieces]
+                tasks = [group.create_task(self._read(connection, scan, piece)) for piece in pieces]
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         return [task.result() for task in tasks]
 
-    async def _read(self, scan: Scan, piece: Piece) -> Reported:
+    async def _read(self, connection: Connection, scan: Scan, piece: Piece) -> Reported:
         form = self._settings.reply
         payload = {"tool_name": scan.tool_name, "arguments": piece.arguments}
         enabled = {name: self._descriptions[name] for name in scan.tool.categories or ()}
@@ -75,13 +85,13 @@ class LLMStage:
             before_sleep=_log_retry,
             reraise=True,
         )
-        async with self._connection.slots:  # time spent waiting here is not part of the deadline
+        async with connection.slots:  # time spent waiting here is not part of the deadline
             async for attempt in retrying:
                 with attempt:
                     is_retry = attempt.retry_state.attempt_number > 1
                     text = jsontext.dumps(payload)
                     messages = self._prompt.messages(text, enabled, scan.tool.exempt.terms, is_retry=is_retry)
-                    content = await self._connection.client.complete(messages, call_schema(form, payload, enabled))
+                    content = await connection.client.complete(messages, call_schema(form, payload, enabled))
                     reported = read_reply(form, content, payload, enabled, self._prompt.reply_schema)
         return reported
 

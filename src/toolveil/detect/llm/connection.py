@@ -1,7 +1,6 @@
 """The private event loop that all requests run on, and the client that belongs to it."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -17,7 +16,6 @@ Result = TypeVar("Result")
 
 class Connection:
     def __init__(self, settings: LLMSettings, transport: httpx2.AsyncBaseTransport | None) -> None:
-        self.pid = os.getpid()
         self.client = Client(settings, transport)
         self.slots = asyncio.Semaphore(settings.concurrency)
         self._loop = asyncio.new_event_loop()
@@ -39,7 +37,7 @@ class Connection:
             future.cancel()  # an interrupted caller leaves no requests behind
 
     def close(self) -> None:
-        if self.pid != os.getpid() or threading.current_thread() is self._thread:
+        if threading.current_thread() is self._thread:
             return
         with self._admitting:
             self._is_closed = True
