@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -56,7 +55,7 @@ def scenario():
 
     def run(name, *arguments):
         command = [sys.executable, "-m", "tests.faults.scenarios", name, *map(str, arguments)]
-        options = {"cwd": Path(__file__).parents[2], "env": os.environ, "timeout": 300}
+        options = {"cwd": Path(__file__).parents[2], "timeout": 150}
         result = subprocess.run(command, capture_output=True, text=True, **options)
         assert result.returncode == 0, result.stderr
         assert EMAIL not in result.stderr

@@ -23,7 +23,7 @@ def release(guard):
 def work(gateway):
     """A lone call, one into a vault, and a restore."""
     release(gateway)
-    release(session := gateway.session("chat"))
+    release(session := gateway.session(f"chat-{next(_numbers)}"))
     assert session.restore(session.redact("t", EMAIL).arguments) == EMAIL
 
 
@@ -78,8 +78,7 @@ def interrupted(count):
         for moment in moments(lambda: work(gateway), count):
             with suppress(KeyboardInterrupt, Blocked), at_moment(moment, press):
                 work(gateway)
-            release(gateway)
-        work(gateway)
+            work(gateway)
 
 
 def killed(count, folder):

@@ -3,6 +3,8 @@
 import threading
 import tracemalloc
 
+import pytest
+
 from tests.alerts.loopback import hang
 from tests.audit.trail import EMAIL, rows
 from tests.postgres import free_port
@@ -26,9 +28,14 @@ def test_the_command_with_both_down(redacting, make_gateway):
     assert [record["outcome"] for record in rows(make_gateway().store, "audit_records")] == ["blocked"]
 
 
-def test_a_hanging_webhook_holds_up_neither_calls_nor_the_exit(make_gateway, serve, monkeypatch, caplog):
+@pytest.fixture
+def webhook(serve):
+    """It hangs until it is released."""
+    return serve(lambda request: (hang(request), request.answer()))
+
+
+def test_a_hanging_webhook_holds_up_neither_calls_nor_the_exit(make_gateway, webhook, monkeypatch, caplog):
     monkeypatch.setattr("toolveil.alerts._SECONDS_TO_FINISH", 0.05)
-    webhook = serve(hang)
     gateway = make_gateway(alerts={"webhooks": [{"url": webhook.url}]})
     gateway.refuse("unreadable")
     webhook.wait_for(1)
@@ -37,10 +44,8 @@ def test_a_hanging_webhook_holds_up_neither_calls_nor_the_exit(make_gateway, ser
     assert "the webhook took more than 0.05 s" in caplog.text
 
 
-def test_alerts_for_a_hanging_webhook_take_one_thread_and_no_more_memory(serve, caplog):
+def test_alerts_for_a_hanging_webhook_take_one_thread_and_no_more_memory(webhook, caplog):
     caplog.set_level("CRITICAL", "toolveil")
-    answer = threading.Event()
-    webhook = serve(lambda request: answer.wait(120) and request.answer())
     alerts = Alerts(AlertSettings(webhooks=[{"url": webhook.url}]))
     alerts.send(Alert("call_blocked", "store", "first"))
     webhook.wait_for(1)
@@ -52,6 +57,6 @@ def test_alerts_for_a_hanging_webhook_take_one_thread_and_no_more_memory(serve, 
     tracemalloc.stop()
     assert kept < 500_000  # of 2.9 MB
     assert threading.active_count() <= threads + 1  # the server's, for a second attempt
-    answer.set()
+    webhook.released.set()
     alerts.close()
     assert webhook.bodies[-1]["count"] == 1000

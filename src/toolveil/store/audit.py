@@ -13,6 +13,7 @@ from toolveil.errors import StoreError
 from toolveil.store.buffer import Buffer
 from toolveil.store.chain import Entry, Head
 from toolveil.store.database import Database
+from toolveil.store.sqlite_file import SECONDS_TO_WAIT
 from toolveil.store.tables import Batch
 
 _SECONDS_BETWEEN_RETRIES = 0.5
@@ -87,10 +88,8 @@ class AuditLog:
 
     def close(self) -> None:
         self._closed.set()
-        retrier = self._retrier
-        if retrier and retrier.is_alive() and retrier is not threading.current_thread():
-            retrier.join()
-        if retrier:
+        if (retrier := self._retrier) and retrier is not threading.current_thread():
+            retrier.join(SECONDS_TO_WAIT)
             with suppress(StoreError, OSError):  # then the next start delivers them
                 self.deliver_buffered()
 

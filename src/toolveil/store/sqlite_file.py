@@ -1,6 +1,7 @@
 """An SQLite database's file. SQLite itself would take a lost one for a new one, and go on writing to a deleted one."""
 
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ class SQLiteFile:
         options: dict[str, Any] = {"timeout": SECONDS_TO_WAIT, "isolation_level": "IMMEDIATE"}
         engine = sa.create_engine(url, connect_args=options, hide_parameters=True, max_overflow=-1)
         sa.event.listen(engine, "connect", _prepare)
+        sa.event.listen(engine, "invalidate", _unlock)
         return engine
 
     def mark_in_use(self) -> None:
@@ -54,3 +56,10 @@ def _prepare(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA secure_delete=ON")
+
+
+def _unlock(connection: sqlite3.Connection | None, *_: object) -> None:
+    """After Ctrl-C a connection is closed with no rollback, and would keep its lock while a traceback has its cursor."""
+    if connection:
+        with suppress(sqlite3.Error):
+            connection.rollback()

@@ -16,6 +16,7 @@ from toolveil.store.audit import AuditLog
 from toolveil.store.chain import Entry
 from toolveil.store.database import Database
 from toolveil.store.keys import Keyring
+from toolveil.store.sqlite_file import SECONDS_TO_WAIT
 from toolveil.store.tables import now, vault_entries, vaults
 
 DEFAULT_TTL = 3600
@@ -94,7 +95,7 @@ class Vaults:
     def close(self) -> None:
         self._closed.set()
         if self._purger and self._purger is not threading.current_thread():
-            self._purger.join()
+            self._purger.join(SECONDS_TO_WAIT)
             self._try_to_purge()
 
     def _forget_purger(self) -> None:
