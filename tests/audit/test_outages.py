@@ -3,6 +3,7 @@ import pytest
 from tests.audit.trail import EMAIL, assert_recorded, execute, wait_until
 from tests.postgres import Postgres
 from toolveil import Blocked, Cause, StoreError
+from toolveil.trail import chain_state
 
 BREAK, MEND = "ALTER TABLE audit_values RENAME TO away", "ALTER TABLE away RENAME TO audit_values"
 
@@ -26,6 +27,19 @@ def test_records_wait_on_disk_and_are_delivered_in_one_chain(database, gateway, 
     calls += redact(gateway)
     wait_until(lambda: not store.audit.buffer.files())
     assert len(assert_recorded(store, calls).heads) == 1
+
+
+def test_a_restore_leaves_no_gap_behind_it_while_records_wait(gateway, monkeypatch):
+    monkeypatch.setattr("toolveil.store.audit._SECONDS_BETWEEN_RETRIES", 600)
+    session = gateway.session("chat")
+    token = session.redact("t", EMAIL).arguments
+    execute(gateway.store, BREAK)
+    redact(gateway)
+    execute(gateway.store, MEND)
+    session.restore(token)
+    assert chain_state(gateway.store).problems == []
+    gateway.store.audit.deliver_buffered()
+    assert chain_state(gateway.store).records == 3
 
 
 def test_the_next_start_delivers_the_buffer_once_and_sets_a_damaged_file_aside(database, gateway, make_gateway, home):

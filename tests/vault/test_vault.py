@@ -55,6 +55,17 @@ def test_a_session_outlives_its_gateway(database, make_gateway):
     assert "plum" not in later.redact("note", {"text": "try plum-Tree-77"}).arguments["text"]
 
 
+def test_a_reader_gets_only_what_was_added_since_even_across_an_expiry(database, gateway, skip_ahead):
+    vault = gateway.store.vaults.open("default", "default", "chat", ttl=60)
+    version = 0
+    for value, seconds_later in (("first", 0), ("second", 0), ("after the expiry", 61)):
+        skip_ahead(seconds_later)
+        token = vault.issue({value: "PERSON_NAME"}, ())[value]
+        added, version = vault.added_since(version)
+        assert added == {token: value}
+        assert vault.added_since(version) == ({}, version)
+
+
 def test_a_vault_belongs_to_one_account_policy_and_id(database, make_gateway):
     token = token_for(make_gateway().session("chat"))
     for other in (

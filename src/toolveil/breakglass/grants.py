@@ -21,11 +21,10 @@ from toolveil.store.api_keys import ApiKey
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
 from toolveil.store.scrub import scrub
-from toolveil.store.tables import grants, now
+from toolveil.store.tables import HOUR, grants, now
 
 Action = Literal["read", "erase"]
 MOST_HOURS = 168
-_HOUR = 3600 * 10**6
 _HOURS_TO_DECIDE = 72
 
 
@@ -64,7 +63,7 @@ class BreakGlass:
             raise Refused(f"a grant lasts more than 0 and at most {MOST_HOURS} hours")
         if scope.since is not None and scope.until is None:  # or it would grow after it was approved
             scope = replace(scope, until=now())
-        expires_at = now() + _HOURS_TO_DECIDE * _HOUR
+        expires_at = now() + _HOURS_TO_DECIDE * HOUR
         grant = Grant(secrets.token_hex(8), action, scope, reason, hours, self._key.holder, expires_at)
         with self._recorded(
             grant, "requested", reason, scope=scope.recorded(self._store.keys), hours=hours
@@ -88,7 +87,7 @@ class BreakGlass:
             self._refuse(request, "a request is approved by a different person, whichever key they use")
         if request.approver:
             raise Conflict("the request is already approved")
-        grant = replace(request, approver=self._key.holder, expires_at=now() + int(request.hours * _HOUR))
+        grant = replace(request, approver=self._key.holder, expires_at=now() + int(request.hours * HOUR))
         with self._recorded(grant, "approved", note, expires_at=grant.expires_at) as database:
             _change(database, grants.update().values(self._row(grant)), request)
         return grant

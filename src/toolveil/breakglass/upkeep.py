@@ -10,7 +10,7 @@ from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.keys import make_audit_key
 from toolveil.store.scrub import scrub
-from toolveil.store.tables import audit_records, notes, now
+from toolveil.store.tables import DAY, audit_records, notes, now
 
 
 def apply_retention(store: Store, days: float | None) -> Erased:
@@ -21,7 +21,7 @@ def apply_retention(store: Store, days: float | None) -> Erased:
         return Erased(held_calls=held_calls)
     if not days > 0:
         raise ConfigError("the retention period is more than 0 days")
-    cutoff = int(max(now() - days * 86400e6, 0))
+    cutoff = int(max(now() - days * DAY, 0))
     originals = erase_originals(store, [audit_records.c.at < cutoff], {"retention_days": days})
     with store.database.begin() as connection:
         old_notes = connection.execute(notes.delete().where(notes.c.at < cutoff)).rowcount

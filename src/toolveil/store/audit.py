@@ -79,6 +79,8 @@ class AuditLog:
             with self._database.begin() as connection:
                 transaction = Transaction(connection, [])
                 yield transaction
+                if self._retrier:  # the chain's end waits in the buffer, and these records must not overtake it
+                    self._head = None
                 head, batch = self._extend(transaction.entries)
                 self._database.add_rows_within(connection.connection, batch)
             self._head = head

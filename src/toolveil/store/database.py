@@ -109,6 +109,10 @@ class Database:
         try:
             with forks.postponed():
                 yield
+        except AssertionError as error:  # what SQLAlchemy makes of Ctrl-C during a commit
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise error.__context__ from None
+            raise
         except self._failures as error:
             # The driver's first line. SQLAlchemy's own text adds the statement.
             lines = str(getattr(error, "orig", error)).strip().splitlines()

@@ -190,7 +190,8 @@ class Keyring:
 
 
 def unseal(sealed: bytes, call_id: str, private: X25519PrivateKey) -> str:
-    if len(sealed) % _PAD_TO == _TAG_BYTES:  # release 0.1.0 sealed each value with HPKE itself, and no nonce is stored
+    # Older stores hold values that HPKE itself sealed. Those have no nonce, so their length tells them apart.
+    if len(sealed) % _PAD_TO == _TAG_BYTES:
         return _unpadded(_HPKE.decrypt(sealed, private, info=_bytes(call_id)))
     key = _HPKE.decrypt(sealed[:_WRAPPED_KEY_BYTES], private, info=_wrapping(call_id))
     return _decrypted(key, sealed[_WRAPPED_KEY_BYTES:])

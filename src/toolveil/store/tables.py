@@ -1,10 +1,12 @@
 """The tables as they are today. `migrations/` holds how they got there. Times are microseconds since 1970, UTC."""
 
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Index, Integer, LargeBinary, MetaData, Table, Text, and_
+
+HOUR = 3600 * 10**6
+DAY = 24 * HOUR
 
 metadata = MetaData()
 # Rows by the name of their table, each with its columns in the table's order.
@@ -16,7 +18,7 @@ def now() -> int:
 
 
 def show_time(at: int) -> str:
-    return datetime.fromtimestamp(at // 1_000_000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at // 1_000_000))
 
 
 def same_place(one: Table, other: Table) -> ColumnElement[bool]:

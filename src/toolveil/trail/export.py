@@ -1,10 +1,9 @@
 """Rows as JSON Lines, JSON or CSV, a piece at a time."""
 
 import csv
-import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 from toolveil.payload import jsontext
@@ -13,6 +12,7 @@ from toolveil.trail.records import Record
 
 Rows = Iterable[Mapping[str, Any]]
 _COLUMNS = ("time", *(column.name for column in audit_records.c if column.name != "at"), "findings")
+_BAD_STARTS = tuple("=+-@＝＋－＠'(.\0")
 
 
 def json_lines(rows: Rows) -> Iterator[str]:
@@ -28,14 +28,14 @@ def json_array(rows: Rows) -> Iterator[str]:
 
 def csv_lines(columns: Sequence[str], rows: Rows) -> Iterator[str]:
     yield "\ufeff"  # without it, Excel does not read UTF-8
-    for cells in chain([columns], ([_cell(row[name]) for name in columns] for row in rows)):
-        line = io.StringIO()
-        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
-        yield line.getvalue()
+    writer = csv.writer(SimpleNamespace(write=str), quoting=csv.QUOTE_ALL)  # `writerow` returns what `write` does
+    yield writer.writerow(columns)
+    for row in rows:
+        yield writer.writerow([_cell(row[name]) for name in columns])
 
 
 def records_as_json_lines(records: Iterable[Record]) -> Iterator[str]:
-    return json_lines(record.as_json() for record in records)
+    return (json.dumps(record.as_json()) + "\n" for record in records)
 
 
 def records_as_csv(records: Iterable[Record]) -> Iterator[str]:
@@ -47,8 +47,6 @@ def _cell(value: Any) -> str:
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
     text = value.encode(errors="backslashreplace").decode()
-    starts_badly = text[:1].isspace() or text.startswith((*"=+-@＝＋－＠'(.", "\0"))
-    is_number_like = text[:1].isdigit() and not any(
-        character.isalpha() for character in text.lower().replace("e", "", 1)
-    )
+    starts_badly = text[:1].isspace() or text.startswith(_BAD_STARTS)
+    is_number_like = text[:1].isdigit() and not any(map(str.isalpha, text.lower().replace("e", "", 1)))
     return f"'{text}" if starts_badly or is_number_like else text

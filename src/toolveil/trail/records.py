@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -13,13 +14,14 @@ from toolveil.call import Finding
 from toolveil.errors import NotFound, Refused
 from toolveil.store import Store
 from toolveil.store.notes import Notes
-from toolveil.store.tables import audit_records, audit_values, same_place, show_time, trail_counts, trail_lookup
-from toolveil.trail.filters import HOUR, Filter, recorded_forms
+from toolveil.store.tables import HOUR, audit_records, audit_values, same_place, show_time, trail_counts, trail_lookup
+from toolveil.trail.filters import Filter, recorded_forms
 from toolveil.trail.rollup import catch_up
 
 MOST_PER_PAGE = 1000
 _record, _value, _count = audit_records.c, audit_values.c, trail_counts.c
-_FINDING = (_value.category, _value.path, _value.placeholder, _value.detector, _value.action)
+_RECORD_NAMES = _record.keys()
+_FINDING_NAMES = ("category", "path", "placeholder", "detector", "action")
 _CURSOR = re.compile(r"(\d{1,18})-([0-9a-f]{1,32})-(\d{1,18})")
 
 _Place = tuple[int, str, int]
@@ -44,10 +46,14 @@ class Record:
     note: str = ""
 
     def as_json(self) -> dict[str, Any]:
-        facts = {name: getattr(self, name) for name in audit_records.c.keys()}  # noqa: SIM118
-        # A masked placeholder shows a part of its value.
-        shown = (replace(f, placeholder="***") if "***" in (f.placeholder or "") else f for f in self.findings)
-        return {"time": show_time(self.at)} | facts | {"findings": [asdict(finding) for finding in shown]}
+        facts = {name: getattr(self, name) for name in _RECORD_NAMES}
+        return {"time": show_time(self.at)} | facts | {"findings": list(map(_finding_json, self.findings))}
+
+
+def _finding_json(finding: Finding) -> dict[str, Any]:
+    members = {name: getattr(finding, name) for name in _FINDING_NAMES}
+    # A masked placeholder shows a part of its value.
+    return members | {"placeholder": "***"} if "***" in (finding.placeholder or "") else members
 
 
 class Page(NamedTuple):
@@ -142,7 +148,7 @@ class Trail:
             yield audit_records, places.where(_record.at.between(max(first, since), min(last, until - 1)))
 
 
-_WITH_VALUES = sa.select(audit_records, *_FINDING).select_from(
+_WITH_VALUES = sa.select(audit_records, *_value[_FINDING_NAMES]).select_from(
     audit_records.outerjoin(audit_values, same_place(audit_records, audit_values))
 )
 _ONE = _WITH_VALUES.where(_record.chain == sa.bindparam("of"), _record.seq == sa.bindparam("number")).order_by(
@@ -151,11 +157,11 @@ _ONE = _WITH_VALUES.where(_record.chain == sa.bindparam("of"), _record.seq == sa
 
 
 def _records(rows: Iterable[sa.Row[*tuple[Any, ...]]]) -> Iterator[Record]:
-    width = len(audit_records.c)
-    for _, group in groupby(rows, key=lambda row: row[:2]):
+    width = len(_RECORD_NAMES)
+    for _, group in groupby(rows, key=itemgetter(0, 1)):
         joined = list(group)
-        facts = dict(zip(audit_records.c.keys(), joined[0], strict=False))
-        findings = tuple(Finding(*row[width:]) for row in joined if row.category is not None)
+        facts = dict(zip(_RECORD_NAMES, joined[0], strict=False))
+        findings = tuple(Finding(*row[width:]) for row in joined if row[width] is not None)
         facts["detail"] = json.loads(facts["detail"])
         yield Record(**facts, findings=findings)
 

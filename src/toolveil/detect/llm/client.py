@@ -11,7 +11,8 @@ from toolveil.detect.llm.replies import InvalidReply
 from toolveil.policy import LLMSettings
 
 _ADVICE = {
-    400: '; if it takes no JSON Schema, set llm.json_mode = "json_object"',
+    400: "; the request may not fit its context (lower llm.max_chars), "
+    'or it takes no JSON Schema (set llm.json_mode = "json_object")',
     401: "; check llm.api_key",
     403: "; check llm.api_key",
     404: "; check llm.model, and that llm.base_url ends as the server wants, usually in /v1",
