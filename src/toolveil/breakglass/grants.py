@@ -21,7 +21,8 @@ from toolveil.store.api_keys import ApiKey
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
 from toolveil.store.scrub import scrub
-from toolveil.store.tables import HOUR, grants, now
+from toolveil.store.tables import grants, now
+from toolveil.trail.filters import HOUR
 
 Action = Literal["read", "erase"]
 MOST_HOURS = 168

@@ -10,7 +10,8 @@ from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.keys import make_audit_key
 from toolveil.store.scrub import scrub
-from toolveil.store.tables import DAY, audit_records, notes, now
+from toolveil.store.tables import audit_records, notes, now
+from toolveil.trail.filters import DAY
 
 
 def apply_retention(store: Store, days: float | None) -> Erased:

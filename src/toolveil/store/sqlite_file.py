@@ -59,7 +59,7 @@ def _prepare(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _unlock(connection: sqlite3.Connection | None, *_: object) -> None:
-    """After Ctrl-C a connection is closed with no rollback, and would keep its lock while a traceback has its cursor."""
+    """Ctrl-C closes a connection with no rollback, and it keeps its lock while a traceback has its cursor."""
     if connection:
         with suppress(sqlite3.Error):
             connection.rollback()

@@ -5,9 +5,6 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Index, Integer, LargeBinary, MetaData, Table, Text, and_
 
-HOUR = 3600 * 10**6
-DAY = 24 * HOUR
-
 metadata = MetaData()
 # Rows by the name of their table, each with its columns in the table's order.
 Batch = dict[str, list[tuple[Any, ...]]]

@@ -61,6 +61,8 @@ def _in_parts(keys: Collection[str]) -> Iterator[list[str]]:
 class Vaults:
     """Opens vaults. Deletes the expired ones at the start, and then regularly once any is in use."""
 
+    _purger: threading.Thread | None
+
     def __init__(self, database: Database, keys: Keyring, audit: AuditLog) -> None:
         self.database, self.keys, self.audit = database, keys, audit
         self.needs_scrub = True  # a process that crashed may have left one undone
@@ -100,7 +102,7 @@ class Vaults:
 
     def _forget_purger(self) -> None:
         self._closed = threading.Event()
-        self._purger: threading.Thread | None = None
+        self._purger = None
 
     def _purge_regularly(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_PURGES):

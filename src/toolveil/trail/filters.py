@@ -9,8 +9,10 @@ import sqlalchemy as sa
 
 from toolveil.errors import Refused
 from toolveil.store.keys import Keyring
-from toolveil.store.tables import DAY, HOUR, audit_records, audit_values, now, same_place, trail_counts
+from toolveil.store.tables import audit_records, audit_values, now, same_place, trail_counts
 
+HOUR = 3600 * 10**6
+DAY = 24 * HOUR
 _UNITS = {"m": HOUR // 60, "h": HOUR, "d": DAY}
 
 

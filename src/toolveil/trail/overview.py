@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from toolveil.errors import Refused
 from toolveil.review.queue import ENDINGS
 from toolveil.store import Store
-from toolveil.store.tables import DAY, HOUR, trail_counts
-from toolveil.trail.filters import Filter
+from toolveil.store.tables import trail_counts
+from toolveil.trail.filters import DAY, HOUR, Filter
 from toolveil.trail.rollup import catch_up
 
 # The outcomes with which a call went on to its tool.

@@ -14,8 +14,8 @@ from toolveil.call import Finding
 from toolveil.errors import NotFound, Refused
 from toolveil.store import Store
 from toolveil.store.notes import Notes
-from toolveil.store.tables import HOUR, audit_records, audit_values, same_place, show_time, trail_counts, trail_lookup
-from toolveil.trail.filters import Filter, recorded_forms
+from toolveil.store.tables import audit_records, audit_values, same_place, show_time, trail_counts, trail_lookup
+from toolveil.trail.filters import HOUR, Filter, recorded_forms
 from toolveil.trail.rollup import catch_up
 
 MOST_PER_PAGE = 1000

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from toolveil.store.database import Database
-from toolveil.store.tables import DAY, HOUR, audit_records, audit_values, same_place, trail_counts, trail_lookup, trail_progress
+from toolveil.store.tables import audit_records, audit_values, same_place, trail_counts, trail_lookup, trail_progress
+from toolveil.trail.filters import DAY, HOUR
 
 # The database is locked only to write one step's results.
 _RECORDS_PER_STEP = 5000
