@@ -80,7 +80,8 @@ def test_a_read_only_state_folder(make_gateway, redacting, as_a_user, home, is_n
         path.chmod(path.stat().st_mode & 0o500)
     code, errors = redacting(under=as_a_user).finish()
     assert code == 2
-    assert errors.startswith(f"toolveil: cannot use {home / 'toolveil.db'}: ")
+    problem = "Permission denied" if is_new else "its folder is read-only"
+    assert errors.startswith(f"toolveil: cannot use {home / 'toolveil.db'}: {problem}")
 
 
 def test_a_locked_database(make_gateway, home, monkeypatch):

@@ -45,7 +45,7 @@ class Store:
         except BaseException as error:
             self.database.close()
             if isinstance(error, StoreError) and self.database.file:
-                raise StoreError(f"cannot use {self.database.file.path}: {error}") from None
+                raise self.database.file.unusable(error) from None
             raise
 
     def _open(self, settings: StoreSettings) -> None:

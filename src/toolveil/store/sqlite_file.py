@@ -1,5 +1,6 @@
 """An SQLite database's file. SQLite itself would take a lost one for a new one, and go on writing to a deleted one."""
 
+import os
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,11 @@ class SQLiteFile:
     def mark_in_use(self) -> None:
         if not self._marker.exists():
             self._marker.touch(mode=0o600)
+
+    def unusable(self, error: StoreError) -> StoreError:
+        """For the operator. Of a read-only folder, SQLite only says that it cannot open the file."""
+        problem = error if os.access(self.path.parent, os.W_OK) else f"its folder is read-only ({error})"
+        return StoreError(f"cannot use {self.path}: {problem}")
 
     def check_in_place(self) -> None:
         try:
