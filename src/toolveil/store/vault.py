@@ -154,9 +154,6 @@ class Vault:
             rows = connection.execute(_READ_NEWER, self._where() | {"seen": version}).all()
         return self._decrypted(rows), max((row[2] for row in rows), default=version)
 
-    def contents(self) -> dict[str, str]:
-        return self.added_since(0)[0]
-
     def value_of(self, token: str) -> str:
         """Empty if the token is not here. Nothing is recorded, so the value must not leave the gateway."""
         with self._owner.database.begin(durable=False) as connection:
