@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from toolveil.errors import ConfigError
-from toolveil.tool_errors import aredacting_errors, redacting_errors
 
 if TYPE_CHECKING:
     from toolveil.gateway import Gateway
@@ -50,21 +49,15 @@ def guarded(
 
     @functools.wraps(function)
     def sync_tool(*args: Any, **kwargs: Any) -> Any:
-        def dispatch(data: dict[str, Any]) -> Any:
-            with redacting_errors(session, tool_name):
-                return call_with(bound, data)
-
-        bound, session = signature.bind(*args, **kwargs), gateway.conversation()
-        return session.call(tool_name, data_of(bound), dispatch, schema=schema)
+        bound = signature.bind(*args, **kwargs)
+        dispatch = functools.partial(call_with, bound)
+        return gateway.conversation().call(tool_name, data_of(bound), dispatch, schema=schema)
 
     @functools.wraps(function)
     async def async_tool(*args: Any, **kwargs: Any) -> Any:
-        async def dispatch(data: dict[str, Any]) -> Any:
-            async with aredacting_errors(session, tool_name):
-                return await call_with(bound, data)
-
-        bound, session = signature.bind(*args, **kwargs), gateway.conversation()
-        return await session.acall(tool_name, data_of(bound), dispatch, schema=schema)
+        bound = signature.bind(*args, **kwargs)
+        dispatch = functools.partial(call_with, bound)
+        return await gateway.conversation().acall(tool_name, data_of(bound), dispatch, schema=schema)
 
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
     return async_tool if is_async else sync_tool

@@ -26,10 +26,8 @@ def is_inside(session: "Session", tool_name: str) -> bool:
 def redacting_errors(session: "Session", tool_name: str, signals: Signals = ()) -> Iterator[None]:
     try:
         yield
-    except (Blocked, *signals):
-        raise
     except Exception as error:
-        if is_inside(session, tool_name) and (stand_in := _stand_in(session, tool_name, error)):
+        if _is_to_be_read(session, tool_name, error, signals) and (stand_in := _stand_in(session, tool_name, error)):
             _raise_alone(stand_in)
         raise
 
@@ -38,14 +36,16 @@ def redacting_errors(session: "Session", tool_name: str, signals: Signals = ()) 
 async def aredacting_errors(session: "Session", tool_name: str, signals: Signals = ()) -> AsyncIterator[None]:
     try:
         yield
-    except (Blocked, *signals):
-        raise
     except Exception as error:
-        if is_inside(session, tool_name) and (
+        if _is_to_be_read(session, tool_name, error, signals) and (
             stand_in := await asyncio.to_thread(_stand_in, session, tool_name, error)
         ):
             _raise_alone(stand_in)
         raise
+
+
+def _is_to_be_read(session: "Session", tool_name: str, error: Exception, signals: Signals) -> bool:
+    return not isinstance(error, (Blocked, *signals)) and is_inside(session, tool_name)
 
 
 def _stand_in(session: "Session", tool_name: str, error: Exception) -> ToolveilError | None:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.parts import need_module
 from tests.server.running import said, wait_until
 from toolveil.review.desk import Desk
 from toolveil.store.api_keys import ApiKeys, Role
@@ -76,6 +77,22 @@ def test_a_value_that_only_a_later_call_gives_away_is_redacted_everywhere(server
     reply = server.post("pii/redact", messages=messages)
     assert "plum" not in json.dumps(reply)
     assert reply["entities_found"] == 3
+
+
+def test_a_detector_reads_each_tool_call_once(make_gateway):
+    need_module("fastapi")
+    from toolveil.server.judge import for_messages
+    from toolveil.server.messages import redact_messages
+
+    class Counting(list):
+        def detect(self, scan):
+            self.append(scan.tool_name)
+            return ()
+
+    gateway = for_messages(make_gateway(options={"detectors": [read := Counting()]}), may_observe=False)
+    messages = [*said(EMAIL), calling("note", text=EMAIL), calling("send", to=EMAIL)]
+    assert not list(redact_messages(gateway.session(), messages, ""))
+    assert read == ["note", "send", "@messages"]
 
 
 def test_arguments_stay_json_whatever_is_restored(server):

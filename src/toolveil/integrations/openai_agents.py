@@ -12,7 +12,6 @@ from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
 from toolveil.offload import offload
 from toolveil.session import Session
-from toolveil.tool_errors import aredacting_errors
 
 with needs_extra("openai-agents"):
     import agents
@@ -121,10 +120,9 @@ class _Guard:
     def _invoker(self, tool: Any, name: str, schema: dict[str, Any] | None) -> Callable[..., Awaitable[Any]]:
         async def on_invoke_tool(context: ToolContext[Any], arguments: str) -> Any:
             async def dispatch(redacted: str) -> Any:
-                async with aredacting_errors(session, name):
-                    with session:
-                        result = tool.on_invoke_tool(context, redacted)
-                        return await result if inspect.isawaitable(result) else result
+                with session:
+                    result = tool.on_invoke_tool(context, redacted)
+                    return await result if inspect.isawaitable(result) else result
 
             session = self._session(context)
             try:

@@ -15,7 +15,6 @@ from toolveil.gateway import Gateway
 from toolveil.integrations.calls import ToolCall
 from toolveil.offload import offload
 from toolveil.session import Session
-from toolveil.tool_errors import aredacting_errors, redacting_errors
 
 Functions = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
 
@@ -47,9 +46,7 @@ class Toolbox:
         """An exception from the function itself goes to the caller: its text is not ours to show to a model."""
 
         def dispatch(arguments: Any) -> Any:
-            function = self._bound(call.name, arguments, free_text)
-            with redacting_errors(self._session, call.name):
-                result = function()
+            result = self._bound(call.name, arguments, free_text)()
             if inspect.iscoroutine(result):
                 result.close()
                 raise TypeError(f"{call.name} is async; use the async variant of this call")
@@ -65,9 +62,8 @@ class Toolbox:
     async def arun(self, call: ToolCall, *, free_text: bool = False) -> Outcome:
         async def dispatch(arguments: Any) -> Any:
             function = await offload(self._bound, call.name, arguments, free_text)
-            async with aredacting_errors(self._session, call.name):
-                result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
-                return await result if inspect.isawaitable(result) else result
+            result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
+            return await result if inspect.isawaitable(result) else result
 
         try:
             schema = self._schemas.get(call.name)

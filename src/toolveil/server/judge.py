@@ -2,11 +2,10 @@
 
 import copy
 from collections.abc import Iterator
-from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-from toolveil.decide import Decision, Judge
+from toolveil.decide import Judge, cached_by_name
 from toolveil.detect import Scan
 from toolveil.gateway import Gateway
 from toolveil.payload import Field, Kind, Path
@@ -18,14 +17,11 @@ MESSAGES = "@messages"
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking", "tool_use", "tool_result")
 
-# What was last decided in this thread. Findings leave out the offsets that the guard route reports.
-last_decided: ContextVar[tuple[Scan, list[Decision]] | None] = ContextVar("toolveil_last_decided", default=None)
-
 
 def for_messages(gateway: Gateway, *, may_observe: bool) -> Gateway:
     """The same gateway, with its detectors, store and audit, but judging as `MessageJudge` does."""
     view = copy.copy(gateway)
-    view.judge = lru_cache(maxsize=1024)(partial(MessageJudge, gateway.policy, may_observe))
+    view.judge = cached_by_name(partial(MessageJudge, gateway.policy, may_observe))
     return view
 
 
@@ -51,10 +47,6 @@ class MessageJudge(Judge):
                 if not any(entry.covers_path((*path, kind)) for entry in self.tool.attachments):
                     yield Field("", Kind.STRING, path, "", View("")), "a part other than text"
         yield from super().forbidden_fields(scan)
-
-    def enforce(self, scan: Scan, decisions: list[Decision]) -> None:
-        last_decided.set((scan, decisions))
-        super().enforce(scan, decisions)
 
 
 def _unreadable_parts(holder: dict[str, Any], path: Path) -> Iterator[tuple[Path, str]]:

@@ -22,6 +22,8 @@ from toolveil.logs import log
 from toolveil.server.limits import CELLS, Ledger
 
 _SECONDS_TO_FINISH = 25
+# A few lasting connections can all land on one worker. After this long a reply asks the client to connect anew.
+_SECONDS_ON_ONE_WORKER = 1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # A forked worker would inherit threads and open databases, and not every system can fork.
 _PROCESSES = multiprocessing.get_context("spawn")
@@ -75,6 +77,7 @@ def _run(options: Options, sockets: list[socket] | None = None, ledger: Ledger |
             options.host,
             options.port,
             workers=options.workers,
+            limit_connection_max_age=_SECONDS_ON_ONE_WORKER if options.workers > 1 else None,
             ws="none",
             log_config=None,
             access_log=False,  # its lines hold the path and the query as sent

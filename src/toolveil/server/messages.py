@@ -1,7 +1,6 @@
 """A list of messages as the gateway sees it: one payload for all text, and one call for each tool call."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from toolveil.errors import Cause
 from toolveil.inspection import Inspection
 from toolveil.payload import Edit, Field, Path
 from toolveil.review.holding import Wait
-from toolveil.server.judge import MESSAGES, last_decided
+from toolveil.server.judge import MESSAGES
 from toolveil.server.waiting import Steps
 from toolveil.session import Session
 
@@ -55,23 +54,21 @@ def redact_messages(
     calls = list(_take_tool_calls(payload, trace_id))
     if len(calls) > MOST_TOOL_CALLS:
         raise gateway.refuse(f"a request holds at most {MOST_TOOL_CALLS} tool calls", MESSAGES, Cause.POLICY)
-    for call in calls:
-        _learn_from(call.request, session)
+    inspections = [gateway.inspect(call.request, session) for call in calls]
+    for inspection in inspections:
+        inspection.read_ahead()  # a value that only a call gives away, by its key, must not stay in what is before it
 
-    def run(request: Request, path: Path) -> Steps[Any]:
-        try:
-            outcome, decided = gateway.begin(request, session), last_decided.get()
-        finally:
-            last_decided.set(None)
+    def run(inspection: Inspection, path: Path) -> Steps[Any]:
+        outcome = gateway.begin(inspection.request, session, inspection)
         call = (yield outcome) if isinstance(outcome, Wait) else outcome
-        if with_spans and decided and call.status == "allowed":
-            result.spans += _spans(path, *decided)
+        if with_spans and inspection.decisions and call.status == "allowed":
+            result.spans += _spans(path, inspection.scan, inspection.decisions)
         result.findings += call.findings
         return call.arguments
 
-    payload = yield from run(Request(MESSAGES, payload, trace_id=trace_id), ())
-    for path, request in calls:
-        arguments = yield from run(request, path)
+    payload = yield from run(gateway.inspect(Request(MESSAGES, payload, trace_id=trace_id), session), ())
+    for (path, request), inspection in zip(calls, inspections, strict=True):
+        arguments = yield from run(inspection, path)
         _at(payload, path[:-1]).update({"name": request.tool_name, path[-1]: arguments})
     result.messages = complete(payload["messages"])
     result.spans.sort(key=lambda span: span["index"])
@@ -103,15 +100,6 @@ def _take_tool_calls(payload: dict[str, Messages], trace_id: str) -> Iterator[_T
             if key := next((key for key in ("arguments", "input") if key in holder), None):
                 yield _ToolCall(("messages", index, *place, key), Request(name, holder[key], trace_id=trace_id))
                 holder["name"] = holder[key] = None
-
-
-def _learn_from(request: Request, session: Session) -> None:
-    """A value that only a later piece gives away, by its key, must not stay in the pieces before it."""
-    inspection = Inspection(request, session, session.gateway.judge(request.tool_name, False))
-    if not inspection.tool.bypass:
-        with suppress(Exception):  # the real run meets the same problem, and records it
-            inspection.parse()
-            inspection.find_locally()
 
 
 def _spans(base: Path, scan: Scan, decisions: list[Decision]) -> Iterator[dict[str, Any]]:
