@@ -6,7 +6,7 @@ import pytest
 
 from tests.core.samples import PDF
 from tests.mcp_proxy.wire import ENVELOPE, Wire, text_of
-from toolveil.integrations.mcp import link, messages, plumbing, relay
+from toolveil.integrations.mcp import link, messages, recent, relay
 
 pytestmark = pytest.mark.anyio
 
@@ -75,7 +75,7 @@ async def test_a_client_that_does_not_read_slows_the_writers_and_loses_nothing(g
 
 
 async def test_what_the_server_issued_long_ago_is_forgotten(gateway, monkeypatch):
-    monkeypatch.setattr(plumbing, "_ROOM", 1000)
+    monkeypatch.setattr(recent, "_ROOM", 1000)
     async with Wire(gateway) as wire:
         for page in range(10):
             wire.client_says(id=page, method="prompts/list")

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from tests.mcp_proxy.wire import CANARY, line, text_of
 from toolveil import ConfigError
 from toolveil.cli import app
-from toolveil.integrations.mcp import stdio
+from toolveil.integrations.mcp import pipes
 from toolveil.payload import MAX_BYTES
 
 SERVER = """
@@ -106,5 +106,5 @@ def test_bad_usage(arguments, cause):
 
 
 def test_a_line_over_the_limit_does_not_spill_into_the_next(monkeypatch):
-    monkeypatch.setattr(stdio, "MAX_MESSAGE", 4)
-    assert list(stdio.lines(io.BytesIO(b"abc\nabcdefghij\n\r\nabcd\nab"))) == [b"abc\n", b"abcde", b"abcd\n", b"ab"]
+    monkeypatch.setattr(pipes, "MAX_MESSAGE", 4)
+    assert list(pipes.lines(io.BytesIO(b"abc\nabcdefghij\n\r\nabcd\nab"))) == [b"abc\n", b"abcde", b"abcd\n", b"ab"]

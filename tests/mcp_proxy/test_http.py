@@ -192,3 +192,42 @@ def test_bad_options_are_named_and_not_quoted(url, header, cause):
     with pytest.raises(ConfigError, match=cause) as raised:
         HttpUpstream(url, [header])
     assert "sesame" not in str(raised.value)
+
+
+ANSWER = '{"jsonrpc": "2.0", "id": 1, "result": {"protocolVersion": "2025-11-25"}}'
+
+
+@pytest.mark.parametrize(
+    ("headers", "body"),
+    [
+        ((JSON, "Mcp-Session-Id: é"), ANSWER),
+        ((JSON, "Content-Encoding: gzip"), ANSWER),
+        ((JSON, "Content-Length: 900"), ANSWER),
+        ((JSON,), ANSWER[:-9]),
+        ((JSON,), f"[{ANSWER}]"),
+        ((JSON,), '{"jsonrpc": "2.0", "method": "notifications/message"}'),
+        ((EVENTS,), f"data: {ANSWER}\n\n" * 3),
+        ((EVENTS,), "id: é\nretry: 1\ndata: {\n\n"),
+        ((EVENTS,), f"retry: {'9' * 400}\ndata: {{}}\n\n"),
+        ((EVENTS,), "\x00\r\r:data\n"),
+        (("Content-Type: text/html",), ANSWER),
+    ],
+    ids=range(11),
+)
+async def test_whatever_the_site_sends_each_request_has_one_answer(gateway, caplog, headers, body):
+    async def answer_alike(site):
+        while visit := await site.visits.get():
+            visit.finish(200 if visit.head.startswith("post") else 405, *headers, body=body)
+
+    async with website() as site:
+        answering = asyncio.create_task(answer_alike(site))
+        async with Wire(gateway, upstream=HttpUpstream(site.url)) as wire:
+            wire.client_says(id="a", method="initialize", params={"protocolVersion": "2025-11-25"})
+            wire.client_says(method="notifications/initialized")
+            wire.client_says(id="b", method="ping")
+            while b'"b"' not in wire.client_bytes:
+                await wire.client_hears()
+            assert not wire.running.done()
+        answering.cancel()
+    assert re.findall(rb'"id": "(\w)"', wire.client_bytes) == [b"a", b"b"]
+    assert "internal error" not in caplog.text + wire.client_bytes.decode()

@@ -14,7 +14,7 @@ from toolveil.integrations.mcp.messages import (
     dig,
     objects_at,
 )
-from toolveil.integrations.mcp.plumbing import Issued, Recent
+from toolveil.integrations.mcp.recent import Issued, Recent
 from toolveil.offload import offload
 
 LISTING_TIMEOUT = 30

@@ -30,6 +30,7 @@ from toolveil.offload import is_small, offload
 _SESSION = "mcp-session-id"
 _CONNECT_TIMEOUT = 30
 _GRACE = 1.0
+_LONGEST_PAUSE = 60
 _ADVICE = {
     **dict.fromkeys((301, 302, 303, 307, 308), "; redirects are not followed, so give the final address"),
     **dict.fromkeys((401, 403), "; give the credentials with --header"),
@@ -183,7 +184,8 @@ class HttpUpstream:
             async with asyncio.timeout(None) as patience:
                 async for event in httpx2.EventSource(response, max_event_size=MAX_MESSAGE):
                     stream.last_event = event.id or stream.last_event
-                    stream.pause = stream.pause if event.retry is None else event.retry / 1000
+                    if event.retry is not None:
+                        stream.pause = min(event.retry, 1000 * _LONGEST_PAUSE) / 1000
                     if event.event == "message" and event.data:
                         await self._take(event.data.encode(), stream)
                     if stream.is_answered and not patience.when():  # reading to the end lets the connection be reused
@@ -223,10 +225,11 @@ class HttpUpstream:
     async def _fetch(
         self, verb: str, headers: dict[str, str], message: Message | None = None, trace: Any = None
     ) -> AsyncIterator[httpx2.Response]:
+        headers = self._headers | headers | ({"content-type": "application/json"} if message else {})
         request = httpx2.Request(
             verb,
             self._url,
-            headers=self._headers | headers | ({"content-type": "application/json"} if message else {}),
+            headers=httpx2.Headers(headers, "utf-8"),  # the server chooses the ids of sessions and events
             content=await offload(encode, message) if message else None,
             extensions={"timeout": {"connect": _CONNECT_TIMEOUT}, "trace": trace},
         )

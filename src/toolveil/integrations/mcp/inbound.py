@@ -22,7 +22,6 @@ from toolveil.integrations.mcp.plumbing import (
     LEVEL,
     LIST_CHANGES,
     ROLE,
-    Issued,
     Shape,
     anything,
     change_data,
@@ -31,6 +30,7 @@ from toolveil.integrations.mcp.plumbing import (
     number,
     one_of,
 )
+from toolveil.integrations.mcp.recent import Issued
 from toolveil.offload import is_small, offload
 from toolveil.session import Session
 
