@@ -14,7 +14,6 @@ from toolveil.detect.phrases import Phrases, comparable
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Field, Kind, Path
 from toolveil.payload.fields import LONGEST_PATH, show_path
-from toolveil.payload.views import View
 from toolveil.placeholders import placeholder_pattern
 from toolveil.policy import Policy, compile_pattern
 
@@ -99,7 +98,7 @@ class Judge:
                 present = (field for field in scan.fields if field.kind is not Kind.KEY and field.text)
                 yield from ((field, "") for field in present if entry.covers_path(field.path))
                 for path in filter(entry.covers_path, scan.payload.booleans):
-                    yield Field("", Kind.STRING, path, "", View("")), ""
+                    yield Field("", Kind.STRING, path, ""), ""
 
     def decide(self, scan: Scan, declared: Declared) -> list[Decision]:
         """In the order of the document. Spans that the policy does not count as personal are left out."""

@@ -13,7 +13,7 @@ from toolveil.detect import Scan
 from toolveil.detect.phrases import comparable
 from toolveil.errors import Blocked
 from toolveil.payload import Field, Kind, Payload, jsontext
-from toolveil.payload.objects import from_plain, to_plain
+from toolveil.payload.objects import from_plain, sharing_parts, to_plain
 from toolveil.placeholders import token_category
 from toolveil.policy import Style
 from toolveil.replace import replace
@@ -149,7 +149,7 @@ class Inspection:
     def release_approved(self, draft: Draft) -> SanitizedCall:
         """Step 9 for the caller that waited, in the types that it gave."""
         plain = self.scan.payload.arguments
-        arguments = self._as_given(self.request.arguments, plain, _sharing(plain, draft.arguments))
+        arguments = self._as_given(self.request.arguments, plain, sharing_parts(plain, draft.arguments))
         return self.release_collected(draft, arguments)
 
     def release_collected(self, draft: Draft, arguments: Any) -> SanitizedCall:
@@ -222,16 +222,3 @@ class Inspection:
             return Blocked(f"the policy blocks any value at {paths.place(field.path)}")
         advice = paths.advice(field.path, "attachments = [PATH]")
         return Blocked(f"the attachment at {paths.place(field.path)} is {file_kind}, which cannot be read; {advice}")
-
-
-def _sharing(before: Any, after: Any) -> Any:
-    """`after`, made of `before`'s own parts where they are the same: `from_plain` tells changes by identity."""
-    if isinstance(before, dict):
-        members = {key: _sharing(old, new) for old, (key, new) in zip(before.values(), after.items(), strict=True)}
-        return before if all(key in before and before[key] is item for key, item in members.items()) else members
-    if isinstance(before, list | tuple):
-        items = [_sharing(old, new) for old, new in zip(before, after, strict=True)]
-        if all(old is new for old, new in zip(before, items, strict=True)):
-            return before
-        return items if isinstance(before, list) else tuple(items)
-    return before if jsontext.dumps(before) == jsontext.dumps(after) else after

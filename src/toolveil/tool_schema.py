@@ -9,6 +9,9 @@ from typing import Any
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Path
 
+# In characters. A client can send a schema of any size.
+_LONGEST_CACHED = 50_000
+
 
 class ToolSchema:
     def __init__(self, schema: Mapping[str, Any]) -> None:
@@ -66,4 +69,10 @@ def _compiled(text: str) -> ToolSchema:
 
 
 def compile_schema(schema: Mapping[str, Any] | None) -> ToolSchema | None:
-    return _compiled(json.dumps(dict(schema))) if schema else None
+    if not schema:
+        return None
+    try:
+        text = json.dumps(dict(schema))
+    except (TypeError, ValueError, RecursionError):
+        raise Blocked("the tool's JSON Schema is not a JSON object", Cause.SHAPE) from None
+    return (_compiled if len(text) <= _LONGEST_CACHED else _compiled.__wrapped__)(text)

@@ -37,7 +37,8 @@ def verify(
         raise Blocked(f"the redacted call breaks the tool's JSON Schema at {place}; allow that path", Cause.SHAPE)
 
     # What the rules have already read under the same label, and was left as it was, needs no second reading.
-    read = {(field.label, field.text) for field in scan.fields} - {(field.label, field.text) for field in edited}
+    read = {(field.label, field.text) for field in scan.fields}
+    read.difference_update((field.label, field.text) for field in edited)
     result.add(rules.detect(result, (field for field in result.fields if (field.label, field.text) not in read)))
     written = {decision.placeholder for decision in redactions}
     for decision in judge.decide(result, declared):

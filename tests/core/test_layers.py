@@ -53,6 +53,7 @@ def check_nesting(gateway, names):
         ("https://x.test/?e=mira%40example.org&q=a%2fb+c", "https://x.test/?e=%3CEMAIL_1%3E&q=a%2fb+c"),
         ("https://x.test/?e=mira@example.org&q=%2520", "https://x.test/?e=%3CEMAIL_1%3E&q=%2520"),
         ("https://x.test/?next=%2F%3Fe%3Dmira%2540example.org", "https://x.test/?next=%2F%3Fe%3D%253CEMAIL_1%253E"),
+        ("mira@example.org,https://x.test/?e=mira@example.org", "<EMAIL_1>,https://x.test/?e=%3CEMAIL_1%3E"),
         ("<b>caf&eacute; mira&commat;example.org</b>", "<b>caf&eacute; &lt;EMAIL_1&gt;</b>"),
         ('<user email="mira@example.org"/>', '<user email="&lt;EMAIL_1&gt;"/>'),
         ("ｍｉｒａ＠ｅｘａｍｐｌｅ．ｏｒｇ　ｏｋ", "<EMAIL_1>　ｏｋ"),
@@ -86,13 +87,23 @@ def test_base64_keeps_its_dialect(gateway, encode):
     assert call.arguments == {"raw": encode(text.format("<EMAIL_1>").encode())}
 
 
+def test_base64_in_code_keeps_its_line_breaks_escaped(gateway):
+    def code(email):
+        mail = f"To: {email}" + " and so on." * 12
+        return f"send({base64.encodebytes(mail.encode()).decode()!r})"
+
+    assert gateway.redact("t", code(EMAIL)).arguments == code("<EMAIL_1>")
+
+
 def test_json_inside_percent_encoding_keeps_its_keys_and_numbers(gateway):
     call = gateway.redact("t", {"q": quote('{"dob": "1988-04-17"}')})
     assert json.loads(unquote(call.arguments["q"])) == {"dob": "<DATE_OF_BIRTH_1>"}
     assert blocked(gateway, "t", {"q": quote('{"phone": 4155550137}')}).cause is Cause.SHAPE
 
 
-@pytest.mark.parametrize("password", ["pa\\nss-1", 'p"a\\\\ss-1', "p&amp;ss-1", "pa%41ss-1", "ｐａss\u200b-1"])
+@pytest.mark.parametrize(
+    "password", ["pa\\nss-1", 'p"a\\\\ss-1', "p&amp;ss-1", "pa%41ss-1", "pa%2541ss-1", "ｐａss\u200b-1"]
+)
 def test_a_password_that_looks_encoded_comes_back_as_typed(gateway, password):
     session = gateway.session()
     for arguments in ({"password": password}, json.dumps({"password": password})):

@@ -80,3 +80,8 @@ def test_verify_catches_a_faulty_replacement(gateway, monkeypatch, spliced):
 def test_a_reported_path_is_one_short_line(gateway):
     paths = [finding.path for finding in gateway.redact("t", {"a\nb\0\ud800": EMAIL, "k " * 900: EMAIL}).findings]
     assert paths == [r"a\nb\x00\ud800", "k " * 250]
+
+
+@pytest.mark.parametrize("schema", ["object", ["type"], True, {"enum": {"a", "b"}}])
+def test_a_schema_that_is_no_json_object_blocks_and_says_so(gateway, schema):
+    assert "JSON Schema is not a JSON object" in blocked(gateway, "t", {"a": 1}, schema=schema).reason

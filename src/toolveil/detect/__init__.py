@@ -31,7 +31,7 @@ class Span(NamedTuple):
     @property
     def original(self) -> str:
         """The value as it was typed, look-alike characters and all."""
-        return self.field.view.original(self.start, self.end)
+        return self.field.layer.original(self.start, self.end) if self.field.layer else self.text
 
 
 class Scan:

@@ -31,7 +31,8 @@ _STARTS_AS_JSON = re.compile(r'\s*+(?:[{"]|\[\s*+(?:[-\d"\[\]{tfn]|NaN|Inf))')
 
 _Inside = tuple[Field, int, int] | None
 # Gives the view of each key, string and number, when called in the order of the document.
-_Source = Callable[[str], View]
+# None outside JSON text, where a literal is not decoded from anything.
+_Source = Callable[[str], View] | None
 
 
 def _as_json(view: View) -> Any:
@@ -40,14 +41,6 @@ def _as_json(view: View) -> Any:
         return jsontext.loads(view.text) if _STARTS_AS_JSON.match(view.text) and view.depth <= MAX_LAYERS else None
     except ValueError:
         return None
-
-
-class _SharedViews(dict[str, View]):
-    """One view for each distinct text, since large payloads repeat their keys and often their values."""
-
-    def __missing__(self, text: str) -> View:
-        view = self[text] = View(text)
-        return view
 
 
 class Payload:
@@ -62,7 +55,7 @@ class Payload:
         self._count = ValueCount()
         self._keys_without_layers: set[str] = set()
         # The arguments with JSON strings opened, and a `Field` in place of each key, string and number.
-        self.tree = self._walk(arguments, (), "", _SharedViews().__getitem__, None)
+        self.tree = self._walk(arguments, (), "", None, None)
 
     def splice(self, edits: Mapping[Field, list[Edit]], spellings: Spellings) -> Any:
         """The arguments with the edits made, each escaped for the layers around it. The input is not changed."""
@@ -70,15 +63,16 @@ class Payload:
 
     def _walk(self, value: Any, path: Path, label: str, source: _Source, inside: _Inside) -> Any:
         if isinstance(value, str):
-            return self._open(source(value), STRING, path, label, inside)
+            return self._open(value, source(value) if source else None, STRING, path, label, inside)
         if value is None:
             return None
         if isinstance(value, bool):
             self.booleans.append(path)
             return value
         if isinstance(value, (int, float)):
-            view = source(jsontext.number_text(value))
-            self.fields.append(field := Field(view.text, NUMBER, path, label, view, inside))
+            view = source("") if source else None
+            text = view.text if view else jsontext.number_text(value)
+            self.fields.append(field := Field(text, NUMBER, path, label, view, inside))
             return field
         if isinstance(value, dict):
             self._count.add(2 * len(value), len(path))
@@ -87,7 +81,7 @@ class Payload:
                 if not isinstance(key, str):
                     raise Blocked(f"a key of type {type(key).__name__} is not JSON", Cause.UNREADABLE)
                 below = (*path, key)
-                key_field = self._open(source(key), KEY, below, "", inside)
+                key_field = self._open(key, source(key) if source else None, KEY, below, "", inside)
                 members[key_field] = self._walk(item, below, member_label(value, key, label), source, inside)
             return members
         if isinstance(value, (list, tuple)):
@@ -108,30 +102,28 @@ class Payload:
                 walked.append(self._walk(item, below, label, source, inside))
         return walked
 
-    def _open(self, given: View, kind: Kind, path: Path, label: str, inside: _Inside) -> Any:
-        raw = given.text
-        # No layer fits into one short word.
-        if (kind is KEY and raw in self._keys_without_layers) or (
-            len(raw) < 12 and raw.isascii() and raw.isidentifier()
-        ):
+    def _open(self, raw: str, given: View | None, kind: Kind, path: Path, label: str, inside: _Inside) -> Any:
+        is_known_plain = kind is KEY and raw in self._keys_without_layers
+        if is_known_plain or (len(raw) < 12 and raw.isascii() and raw.isidentifier()):  # no layer fits a short word
             self.fields.append(field := Field(raw, kind, path, label, given, inside))
             return field
-        for layer in unescaped(given):
+        outermost = given or View(raw)
+        for layer in unescaped(outermost):
             # Backslashes that were undone outside JSON cannot be written back, so such text is read as text.
-            if kind is STRING and (layer is given or "\\" not in raw) and (document := _as_json(layer)) is not None:
+            if kind is STRING and (layer is outermost or "\\" not in raw) and (document := _as_json(layer)) is not None:
                 return self._walk(document, path, label, json_literals(layer), inside)
         view = folded(layer)
         if view.depth > MAX_LAYERS:
             raise Blocked(f"a value is encoded more than {MAX_LAYERS} times over", Cause.UNREADABLE)
-        self.fields.append(field := Field(view.text, kind, path, label, view, inside))
+        self.fields.append(field := Field(view.text, kind, path, label, view if view.parent else None, inside))
         file = file_kind(raw[:300].encode("latin-1", "replace"))
         if blobs := [Attachment(0, len(field.text), file)] if file else find_blobs(view):
-            field.blobs = tuple((blob.start, blob.end) for blob in blobs)
-        elif kind is KEY and view is given:
+            field.layer, field.blobs = view, tuple((blob.start, blob.end) for blob in blobs)
+        elif kind is KEY and view is outermost:
             self._keys_without_layers.add(raw)
         for blob in blobs:
             if isinstance(blob, Attachment):
                 self.attachments.append((field, blob))
             else:
-                self._open(blob, kind, path, label, (field, blob.start, blob.end))
+                self._open(blob.text, blob, kind, path, label, (field, blob.start, blob.end))
         return field

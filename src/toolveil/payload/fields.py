@@ -31,11 +31,16 @@ class Field:
     path: Path
     # What names the value: its key, its column, or the "name" beside a "value".
     label: str
-    view: View
+    # None for text that stands in the arguments just as it is read, as most does.
+    layer: View | None = None
     # For text that came out of base64: the field around it and the blob's place there.
     inside: "tuple[Field, int, int] | None" = None
     # Stretches of `text` that are base64: read as fields of their own, or attachments.
     blobs: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def view(self) -> View:
+        return self.layer or View(self.text)
 
 
 def show_path(path: Path, hidden: Mapping[Path, str]) -> str:

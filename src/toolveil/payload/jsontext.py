@@ -1,6 +1,7 @@
 """JSON that survives a round trip: numbers keep their spelling, and repeated keys are refused."""
 
 import json
+import math
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -46,8 +47,10 @@ def loads(text: str) -> Any:
 def number_text(number: float) -> str:
     if isinstance(number, SpelledNumber):
         return number.spelling
+    if isinstance(number, float):
+        return float.__repr__(number) if math.isfinite(number) else json.dumps(number)
     try:
-        return int.__repr__(number) if isinstance(number, int) else json.dumps(number)
+        return int.__repr__(number)
     except ValueError:
         raise Blocked("a number has more digits than Python will write", Cause.UNREADABLE) from None
 
@@ -71,6 +74,4 @@ def _written(value: Any) -> str:
         )
     if isinstance(value, (list, tuple)):
         return "[" + ", ".join(map(_written, value)) + "]"
-    if type(value) is int:
-        return str(value)
-    return value.spelling if isinstance(value, SpelledNumber) else json.dumps(value)
+    return number_text(value) if type(value) is int or isinstance(value, float) else json.dumps(value)

@@ -41,6 +41,8 @@ _JSON = Encoding("json", lambda text: jsontext.quote(text)[1:-1], True)
 _URL = Encoding("url", lambda text: quote(text, safe="", errors="surrogatepass"), True)
 _MARKUP = Encoding("markup", html.escape, True)
 _PERHAPS_MARKUP = Encoding("entities", html.escape, False)
+# Base64 in a string of code has its line breaks escaped.
+_CODE = Encoding("code", lambda text: text.replace("\r", "\\r").replace("\n", "\\n"), False)
 _TEXT = Encoding("text", str, False)
 
 
@@ -57,9 +59,6 @@ class JsonString(Unescaped):
     """The inside of a string literal in JSON text."""
 
     __slots__ = ()
-
-    def __init__(self, parent: View, start: int, end: int, text: str) -> None:
-        super().__init__(parent, (start + 1, end - 1), _JSON_ESCAPE, _unescape, text)
 
     def encoding_of(self, source_start: int, source_end: int) -> Encoding:
         return _JSON
@@ -85,7 +84,9 @@ def json_literals(document: View) -> Callable[[str], View]:
     def next_view(text: str) -> View:
         start, end = next(literals).span()
         return (
-            JsonString(document, start, end, text) if document.text[start] == '"' else JsonNumber(document, start, end)
+            JsonString(document, (start + 1, end - 1), _JSON_ESCAPE, _unescape, text)
+            if document.text[start] == '"'
+            else JsonNumber(document, start, end)
         )
 
     return next_view
@@ -104,9 +105,11 @@ class Escapes(Unescaped):
         """The start and the end of each run of text that shows itself to be a URL."""
         bounds = [0]
         while sign := _URL_SIGN.search(self.source, bounds[-1]):
-            before = _UP_TO_URL.match(self.source, bounds[-1], sign.start())
+            start = sign.start()
+            if sign[0] not in ("://", "mailto:"):  # what comes before a scheme, such as a CSV cell, is not part of it
+                start = before.end() if (before := _UP_TO_URL.match(self.source, bounds[-1], start)) else bounds[-1]
             after = _AFTER_URL.search(self.source, sign.end())
-            bounds += before.end() if before else bounds[-1], after.start() if after else len(self.source)
+            bounds += start, after.start() if after else len(self.source)
         return bounds[1:]
 
     @cached_property
@@ -115,10 +118,14 @@ class Escapes(Unescaped):
 
     def encoding_of(self, source_start: int, source_end: int) -> Encoding:
         if isinstance(self.parent, Escapes):  # only parts of a text are encoded twice: those that show it
-            return _URL if _ONE_PERCENT.search(self.source, source_start, source_end) else _TEXT
+            shows_it = _ONE_PERCENT.search(self.source, source_start, source_end)
+            outer = shows_it and self.parent.encoding_of(*self.parent.source_range(source_start, source_end))
+            return _URL if outer and outer.is_certain else _TEXT
         # A value that stands alone has no URL around it: its "%41" may be part of a password.
-        is_in_url = self._splits_a_url(source_start) or self._splits_a_url(source_end)
-        return _URL if is_in_url else self._outside_urls
+        if self._splits_a_url(source_start) or self._splits_a_url(source_end):
+            return _URL
+        is_in_code = self._outside_urls is _TEXT and self.source.find("\\n", source_start, source_end) >= 0
+        return _CODE if is_in_code else self._outside_urls
 
     def _splits_a_url(self, edge: int) -> bool:
         index = bisect_right(self._url_bounds, edge)

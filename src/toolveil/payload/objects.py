@@ -17,6 +17,7 @@ from typing import Any
 from pydantic import AnyUrl, BaseModel
 
 from toolveil.errors import Blocked, Cause
+from toolveil.payload import jsontext
 from toolveil.payload.limits import check_depth, check_size
 
 _REBUILT_FROM_TEXT = (pathlib.PurePath, AnyUrl)
@@ -119,3 +120,16 @@ def _copy_with(original: Any, members: dict[str, Any]) -> Any:
         for name, item in members.items():
             object.__setattr__(instance, name, item)  # frozen dataclasses too
     return instance
+
+
+def sharing_parts(before: Any, after: Any) -> Any:
+    """`after`, made of `before`'s own parts where they are the same: `from_plain` tells changes by identity."""
+    if isinstance(before, dict):
+        members = {key: sharing_parts(old, new) for old, (key, new) in zip(before.values(), after.items(), strict=True)}
+        return before if all(key in before and before[key] is item for key, item in members.items()) else members
+    if isinstance(before, list | tuple):
+        items = [sharing_parts(old, new) for old, new in zip(before, after, strict=True)]
+        if all(old is new for old, new in zip(before, items, strict=True)):
+            return before
+        return items if isinstance(before, list) else tuple(items)
+    return before if jsontext.dumps(before) == jsontext.dumps(after) else after

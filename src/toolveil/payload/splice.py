@@ -15,8 +15,9 @@ _Placed = tuple[View, Path, bool]
 def splice(arguments: Any, edits: Mapping[Field, list[Edit]], spellings: Spellings) -> Any:
     by_depth: defaultdict[int, defaultdict[_Placed, list[Edit]]] = defaultdict(lambda: defaultdict(list))
     for field, field_edits in edits.items():
-        path = _outermost(arguments, field.path) if field.view.parent else field.path
-        by_depth[field.view.depth][field.view, path, field.kind is KEY and len(path) == len(field.path)] += field_edits
+        view = field.view
+        path = _outermost(arguments, field.path) if view.parent else field.path
+        by_depth[view.depth][view, path, field.kind is KEY and len(path) == len(field.path)] += field_edits
     for depth in range(max(by_depth, default=0), 0, -1):
         for (view, path, is_key), view_edits in by_depth.pop(depth, {}).items():
             assert view.parent

@@ -43,6 +43,11 @@ def _is_phone(text: str, regions: tuple[str, ...]) -> bool:
         return False
 
 
+def _is_national_phone(text: str) -> bool:
+    is_zip_or_date = re.fullmatch(r"\d{5}-\d{3,4}|.*/.*/.*", text) or DATE.match(text)
+    return 10 <= count_digits(text) <= 12 and not is_zip_or_date and _is_phone(text, _TRUNK_REGIONS)
+
+
 def _international_length(text: str) -> int:
     """How much of `text` is a phone number: another number may follow after a space."""
     if text.isdigit() and len(text) < 13:  # an id with leading zeros
@@ -78,13 +83,8 @@ _SHAPES = (
     Shape(c.SSN, r"\d{3}-\d\d-\d{4}"),
     Shape(c.PHONE, r"(?:1[ .-]?)?(?:\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d(?:-\d{3}-|\.\d{3}\.))\d{4}(?: ?x\d{1,5})?"),
     Shape(c.PHONE, r"\([1-9]\d\) ?9? ?\d{4}[ -]\d{4}|8 ?\(\d{3}\) ?\d{3}[ -]\d\d[ -]\d\d"),
-    Shape(c.PHONE, r"\(?0[1-9]\d{0,3}\)?(?:[ ./-]\d{2,8}){1,4}", lambda text: _is_national_phone(text)),
+    Shape(c.PHONE, r"\(?0[1-9]\d{0,3}\)?(?:[ ./-]\d{2,8}){1,4}", _is_national_phone),
 )
-
-
-def _is_national_phone(text: str) -> bool:
-    is_zip_or_date = re.fullmatch(r"\d{5}-\d{3,4}|.*/.*/.*", text) or DATE.match(text)
-    return 10 <= count_digits(text) <= 12 and not is_zip_or_date and _is_phone(text, _TRUNK_REGIONS)
 
 
 # A value is not a piece of a longer code, such as a UUID, a decimal or `PO-1234`.
@@ -98,7 +98,7 @@ for _shape in _SHAPES:
 _ALL_SHAPES.Compile()
 # The stretches of a text that have enough digits to be worth every shape's search.
 _DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
-_SHORTEST_SHAPE = 9
+_SHORTEST_SHAPE = 9  # in characters
 _MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
 _MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
 
@@ -131,6 +131,7 @@ _CODE = re.compile(
     r"[A-Za-z]{0,8}\d[A-Za-z\d]{0,30}+"
     r"(?:(?:[./-]|\) ?| \(?(?=\d))[A-Za-z]{0,4}\d[A-Za-z\d]{0,30}+|-[A-Z]{1,2}\b){0,9}+(?![A-Za-z\d]|[,:]\d\d)"
 )
+# Two prefixes such as `ABCDE-`, then eight letters.
 _MOST_BEFORE_A_DIGIT = 20
 _DIGIT = re.compile(r"\d")
 # A text without one has no label.

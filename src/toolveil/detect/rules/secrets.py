@@ -31,7 +31,7 @@ _VENDOR_KEYS = {
     "password hash": r"\$2[aby]\$\d\d\$[\w./]{53}|\$argon2i?d?\$[\w$=,+/]{30,}+",
 }
 _VENDOR_KEY = re.compile(r"(?<![\w-])(" + "|".join(_VENDOR_KEYS.values()) + ")", re.ASCII)
-# Every vendor's key lies in such a run, and these are far quicker to find.
+# Every vendor's key has 15 characters or more and no space, and such runs are far quicker to find.
 _LONG_RUN = re.compile(r"[!-~][!-~]{14,}+")
 
 _ARGUMENT = r"""(?:"([^"\n\x00]{1,200})"|'([^'\n\x00]{1,200})'|([^\s"'\x00-][^\s"'\x00]{0,200}+))"""
