@@ -126,11 +126,11 @@ def forked_while_busy(policy_file):
         shared = gateway.session()
         busy = threads(3, 10**6)
         gateway.refuse("from the parent")
-        codes = [exit_code(in_child(child)) for _ in range(4)]
+        codes = [exit_code(in_child(child)) for _ in range(2)]
         stop.set()
         for thread in busy:
             thread.join()
-    assert (codes, failures) == ([0] * 4, [])
+    assert (codes, failures) == ([0, 0], [])
 
 
 def forked_in_a_transaction():

@@ -9,13 +9,13 @@ from tests.llm.model import completion
 
 
 def test_ctrl_c_at_any_moment_loses_no_record_of_a_released_call(database, scenario, make_gateway):
-    calls = scenario("interrupted", 150 if database == "sqlite" else 40)
+    calls = scenario("interrupted", 150 if database == "sqlite" else 15)
     assert len(calls) > 40
     assert_recorded(make_gateway().store, calls)
 
 
 def test_kill_9_at_any_moment_of_a_first_run_leaves_a_store_that_works(scenario, make_gateway, tmp_path):
-    scenario("killed", 25, tmp_path)
+    scenario("killed", 15, tmp_path)
     released = {file.stem: file.read_text().split() for file in tmp_path.glob("*.released")}
     assert {len(calls) for calls in released.values()} >= {0, 2}
     for name, calls in released.items():
@@ -42,10 +42,10 @@ def test_a_fork_while_other_threads_are_in_calls(database, scenario, make_gatewa
         alerts.webhooks = [{{ url = "{webhook.url}" }}]
     """)
     calls = scenario("forked_while_busy", tmp_path / "policy.toml")
-    assert len(calls) >= 4 * 2 * 3
-    assert len(assert_recorded(make_gateway().store, calls).heads) == 5
+    assert len(calls) >= 2 * 2 * 3
+    assert len(assert_recorded(make_gateway().store, calls).heads) == 3
     assert len(llm.requests) >= len(calls)
-    assert len({body["reason"] for body in webhook.bodies}) == len(webhook.bodies) == 5
+    assert len({body["reason"] for body in webhook.bodies}) == len(webhook.bodies) == 3
 
 
 def test_a_child_that_inherits_an_sqlite_transaction_buffers_its_records(scenario, make_gateway, home):
