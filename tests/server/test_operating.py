@@ -140,7 +140,8 @@ def test_a_console_session_works_and_ends_on_every_replica(replicas):
         assert there.get("trail").headers["location"] == "/console/sign-in"
 
 
-def test_a_replica_with_other_encryption_keys_refuses_to_start(replicas, cli, home):
+def test_a_replica_with_other_encryption_keys_refuses_to_start(replicas, cli, home, gateway):
+    assert gateway.store.home == home  # where it has made keys of its own
     result = cli("serve", "--port", free_port(), env=settings(home, replicas[1]))
     assert result.returncode == 2
     assert "not the ones that this database is encrypted with" in result.stderr

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -39,6 +40,7 @@ def two_workers(folder):
     (folder / "policy.toml").write_text("[tools.send]\nreview = true")
     with Running(folder / "home", "--workers", 2, "--rate-limit", 10, "--policy", folder / "policy.toml") as server:
         server.http.headers["Connection"] = "close"
+        assert server.is_ready()  # which ends the connection that was kept
         wait_until(lambda: server.log().count("Application startup complete") == 2)
         yield server
 
@@ -106,3 +108,10 @@ def test_a_killed_worker_is_replaced_and_none_outlives_the_supervisor(tmp_path):
 def test_workers_that_cannot_start_say_why_once(cli, home):
     done = cli("serve", "--workers", 2, "--port", free_port(), "--policy", home / "missing.toml", env=settings(home))
     assert (done.returncode, done.stderr.count("missing.toml"), "Traceback" in done.stderr) == (2, 1, False)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_port_that_is_taken(cli, home, workers):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = cli("serve", "--workers", workers, "--port", taken.getsockname()[1], env=settings(home))
+    assert (done.returncode, "cannot listen on 127.0.0.1" in done.stderr) == (2, True)

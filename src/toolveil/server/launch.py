@@ -16,6 +16,7 @@ from socket import socket
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from uvicorn.config import STARTUP_FAILURE
 
 from toolveil.errors import ConfigError, ToolveilError
 from toolveil.logs import log
@@ -43,10 +44,15 @@ class Options:
 
 def serve(options: Options) -> None:
     _prepare_process(options)
-    if options.workers == 1:
-        _run(options)
-    else:
-        _supervise(options)
+    try:
+        if options.workers == 1:
+            _run(options)
+        else:
+            _supervise(options)
+    except SystemExit as stop:
+        if stop.code == STARTUP_FAILURE:  # uvicorn has logged why
+            raise ConfigError(f"cannot listen on {options.host}, port {options.port}") from None
+        raise
 
 
 def _prepare_process(options: Options) -> None:
@@ -60,7 +66,7 @@ def _prepare_process(options: Options) -> None:
 def _stop(*_: object) -> None:
     """Uvicorn finishes the open requests and then repeats the signal. No later one may keep the store from closing."""
     for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda *_: None)  # with SIG_IGN, Python complains of one that is already on its way
     sys.exit(0)
 
 
