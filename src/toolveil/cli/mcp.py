@@ -29,16 +29,9 @@ def mcp(
     policy: PolicyOption = None,
 ) -> None:
     """Redact what a client sends to an MCP server, as a proxy."""
-    import asyncio
+    from toolveil.integrations.mcp import stdio
 
-    from toolveil.gateway import Gateway
-    from toolveil.integrations.mcp.stdio import claim_output, serve
-
-    upstream = _upstream(command, url, header)
-    output = claim_output()
-    with Gateway(policy) as gateway:
-        reason = asyncio.run(serve(gateway, upstream, output))
-    if reason:
+    if reason := stdio.run(policy, _upstream(command, url, header)):
         print(f"toolveil: {printable(reason)}", file=sys.stderr)
         raise typer.Exit(1)
 

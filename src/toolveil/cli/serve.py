@@ -27,7 +27,7 @@ def serve(
     access_log: Annotated[bool, typer.Option(help="Log each request's route, status, time and key id.")] = True,
 ) -> None:
     """Run the HTTP service and the web console."""
-    for module in ("fastapi", "prometheus_client", "python_multipart", "uvicorn"):
+    for module in ("fastapi", "prometheus_client", "uvicorn"):
         if not find_spec(module):
             raise ConfigError(f"the service needs toolveil's server extra ({module} is missing)")
     from toolveil.server import launch
