@@ -13,10 +13,25 @@ from hypothesis import strategies as st
 from toolveil import Blocked, ConfigError, Gateway, Policy
 from toolveil.detect.tagger.decode import LABELS, decode
 from toolveil.detect.tagger.model import BUILT_IN_FOLDER, load_model
-from toolveil.detect.tagger.tokenizer import PAD
+from toolveil.detect.tagger.tokenizer import BETWEEN_TEXTS
 from toolveil.detect.tagger.windows import WINDOW, stretches, windows
 
 FILLER = "The shipment left the depot on time and nothing unusual was noted in log %d. "
+FIRST_NAMES = (
+    "Mira",
+    "Anders",
+    "Priya",
+    "Tomasz",
+    "Helen",
+    "Kofi",
+    "Lucia",
+    "Omar",
+    "Yuki",
+    "Brian",
+    "Ingrid",
+    "Chloe",
+)
+LAST_NAMES = ("Holt", "Nowak", "Mensah", "Tanaka", "Silva", "Novak", "Iyer", "Clarke", "Haddad", "Berg", "Rossi", "Kim")
 
 
 @pytest.fixture
@@ -71,7 +86,7 @@ def test_leaves_look_alikes(gateway, tool, arguments):
 
 
 @pytest.mark.parametrize("name", ["John Smith", "Robert Brown", "Mary Williams", "James Walker", "Susan Lewis"])
-@pytest.mark.parametrize("text", ["{}'s number is on file", "{} approved", "Meeting with {} on Friday", "{}"])
+@pytest.mark.parametrize("text", ["{}'s number is on file", "{} approved", "Order from {} is late", "{}"])
 def test_a_common_name_is_not_taken_for_a_brand(gateway, name, text):
     assert gateway.redact("add_note", {"text": text.format(name)}).arguments == {"text": text.format("<PERSON_NAME_1>")}
 
@@ -88,9 +103,9 @@ def test_a_name_as_a_key_blocks_and_is_not_reported(gateway):
 
 
 @pytest.mark.parametrize("screen", [True, False])
-@pytest.mark.parametrize("length", [700, 19_995, 20_395, 45_000])
+@pytest.mark.parametrize("length", [700, 4880, 4995, 5001, 5115, 11_000])
 def test_long_text_is_read_to_its_end(screen, length):
-    before = "".join(FILLER % number for number in range(700))[: length - 20].rpartition(" ")[0] + ". Signed for by "
+    before = "".join(FILLER % number for number in range(200))[: length - 16] + ". Signed for by "
     after = ". " + FILLER % 0 * 10
     with Gateway(Policy(tagger={"screen": screen})) as gateway:
         assert gateway.redact("note", f"{before}Mira Holt{after}").arguments == f"{before}<PERSON_NAME_1>{after}"
@@ -122,7 +137,7 @@ def test_another_model_folder_is_used_and_must_be_whole(tmp_path):
 
     deaf = shutil.copytree(BUILT_IN_FOLDER, tmp_path / "deaf")
     settings = json.loads((deaf / "tagger.json").read_text())
-    (deaf / "tagger.json").write_text(json.dumps(settings | {"screen_threshold": 2}))
+    (deaf / "tagger.json").write_text(json.dumps(settings | {"threshold": 0.999999}))
     with Gateway(Policy(tagger={"model": deaf})) as gateway:
         assert not gateway.redact("note", "Call Mira Holt").findings
 
@@ -137,31 +152,48 @@ print(Gateway().redact("note", "Call Mira Holt").arguments, "torch" in sys.modul
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "Call <PERSON_NAME_1> False 1\n"
 
 
-@given(st.text(st.characters() | st.sampled_from('a1 \n\t\0▁¶\u0308"=')))
-def test_tokens_cover_every_letter_and_digit(text):
-    tokenizer = load_model(BUILT_IN_FOLDER).tokenizer
-    offsets = tokenizer.offsets(text)
-    assert len(offsets) == len(tokenizer.ids(text))
+@given(st.lists(st.text(st.characters() | st.sampled_from('a1 \n\t\0▁¶\u0308"=')), max_size=3))
+def test_tokens_cover_every_letter_and_digit(texts):
+    tokenizer, text = load_model(BUILT_IN_FOLDER).tokenizer, BETWEEN_TEXTS.join(texts)
+    offsets = tokenizer.offsets(texts)
+    assert len(offsets) == sum(len(tokenizer.ids(text)) for text in texts)
     covered = {place for start, end in offsets for place in range(start, end)}
     assert all(place in covered for place, character in enumerate(text) if character.isalnum())
 
 
 def test_one_text_does_not_change_anothers_screening():
     model = load_model(BUILT_IN_FOLDER)
-    first, second = (model.tokenizer.ids(text) for text in ("ask Mira", "Holt Road"))
-    assert np.allclose(model.screen(first), model.screen(first + [PAD] * 8 + second)[: len(first)], atol=1e-5)
+    contexts = [model.tokenizer.context_ids(context) for context in ("note | text", "ship | street", "note | text")]
+    texts = [model.tokenizer.ids(text) for text in ("ask Mira", "Holt Road", "ok")]
+    alone = [model.screen([context], [text]) for context, text in zip(contexts, texts, strict=True)]
+    assert np.allclose(model.screen(contexts, texts), np.concatenate(alone), atol=1e-5)
+
+
+def test_each_of_many_rows_gets_its_own_finds(gateway):
+    names = [f"{first} {last}" for first in FIRST_NAMES for last in LAST_NAMES]
+    rows = [
+        {"customer": name, "note": f"Parcel {n} signed for by {name}", "city": "Oslo"} for n, name in enumerate(names)
+    ]
+    assert gateway.redact("insert", {"rows": rows}).arguments["rows"] == [
+        {
+            "customer": f"<PERSON_NAME_{n + 1}>",
+            "note": f"Parcel {n} signed for by <PERSON_NAME_{n + 1}>",
+            "city": "Oslo",
+        }
+        for n in range(len(names))
+    ]
 
 
 @given(st.integers(1, 2000), st.sets(st.integers(0, 1999), max_size=60))
-def test_each_suspect_token_is_read_exactly_once(length, suspects):
-    suspects = sorted(suspect for suspect in suspects if suspect < length)
+def test_each_doubtful_token_is_read_exactly_once(length, doubts):
+    doubts = sorted(doubt for doubt in doubts if doubt < length)
     kept = []
-    for stretch in stretches(suspects, length):
+    for stretch in stretches(doubts, length):
         for window in windows(*stretch):
             assert 0 <= window.start <= window.keep_start < window.keep_end <= window.end <= window.start + WINDOW
             kept += range(window.keep_start, window.keep_end)
     assert len(kept) == len(set(kept))
-    assert set(suspects) <= set(kept) <= set(range(length))
+    assert set(doubts) <= set(kept) <= set(range(length))
 
 
 def test_spans_end_on_whole_words():
@@ -169,4 +201,4 @@ def test_spans_end_on_whole_words():
     probabilities = np.zeros((5, len(LABELS)), np.float32)
     probabilities[:, 0] = 1
     probabilities[1, :2] = 0, 1
-    assert list(decode(text, tokens, probabilities, 0.4)) == [(3, 11, "PERSON_NAME")]
+    assert list(decode(text, tokens, probabilities, 0.4)) == [(3, 11, "PERSON_NAME", 0.5)]

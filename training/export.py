@@ -7,23 +7,33 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, external_data_helper, helper, numpy_helper
 from torch import Tensor, nn
 
 from toolveil.detect.tagger.decode import LABELS
-from toolveil.detect.tagger.tokenizer import PAD
-from training.network import EARLY_LAYERS, HEADS, Encoder, Screen
+from toolveil.detect.tagger.tokenizer import MOST_CONTEXT_TOKENS
+from training.network import BOUND, EARLY_LAYERS, HEADS, Encoder, Screen
 
-_IDS = helper.make_tensor_value_info("ids", TensorProto.INT64, [1, "tokens"])
 _FUSED = "com.microsoft"
 # Seven bits: with eight, products overflow on processors without VNNI, and results would depend on the machine.
 _LARGEST_WEIGHT = 63
+# The step and the zero of a byte that holds -BOUND to BOUND, and of one that holds 0 to BOUND.
+_SIGNED = np.array(BOUND / 127, np.float32), np.array(128, np.uint8)
+_POSITIVE = np.array(BOUND / 255, np.float32), np.array(0, np.uint8)
+_WORDS_FILE = "words.bin"
+
+Scale = tuple[np.ndarray, np.ndarray]
 
 
 class Graph:
     def __init__(self) -> None:
+        self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
+
+    def input(self, name: str, *shape: str | int, kind: int = TensorProto.INT64) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        return name
 
     def op(self, kind: str, *inputs: str | Tensor | np.ndarray, domain: str = "", **attributes: object) -> str:
         names = []
@@ -35,10 +45,12 @@ class Graph:
         self._nodes.append(helper.make_node(kind, names, [f"n{len(self._nodes)}"], domain=domain, **attributes))
         return self._nodes[-1].output[0]
 
-    def look_up(self, table: Tensor) -> str:
+    def look_up(self, table: Tensor, ids: str) -> str:
         rows, scales = _quantized(table, 127)
-        found = self.op("Cast", self.op("Gather", rows, "ids"), to=TensorProto.FLOAT)
-        return self.op("Mul", found, self.op("Gather", scales[:, None], "ids"))
+        found = self.op("Gather", rows, ids)
+        # In a file of its own the table is mapped, not read: only the rows in use take memory.
+        external_data_helper.set_external_data(self._constants[-1], _WORDS_FILE)
+        return self.op("Mul", self.op("Cast", found, to=TensorProto.FLOAT), self.op("Gather", scales[:, None], ids))
 
     def linear(self, value: str, layer: nn.Linear) -> str:
         return self.op("Add", self.op("MatMul", value, layer.weight.T.contiguous()), layer.bias)
@@ -47,12 +59,22 @@ class Graph:
         rows, scales = _quantized(layer.weight, _LARGEST_WEIGHT)
         return self.op("DynamicQuantizeMatMul", value, rows.T.contiguous(), scales, "", layer.bias, domain=_FUSED)
 
-    def add_and_norm(self, value: str, other: str, norm: nn.LayerNorm) -> str:
-        return self.op("SkipLayerNormalization", value, other, norm.weight, norm.bias, domain=_FUSED, epsilon=norm.eps)
+    def bytes_linear(self, value: str, scale: Scale, layer: nn.Linear) -> str:
+        """For an input that is in bytes already."""
+        (rows, scales), (step, zero) = _quantized(layer.weight, _LARGEST_WEIGHT), scale
+        inputs = (value, rows.T.contiguous(), step, scales, zero, "", layer.bias)
+        return self.op("MatMulIntegerToFloat", *inputs, domain=_FUSED)
 
-    def save(self, source: onnx.ValueInfoProto, outputs: list[str], path: Path) -> None:
+    def relu_linear(self, value: str, layer: nn.Linear) -> str:
+        """Rounding to a byte cuts off at 0 and at BOUND, so it is the activation too."""
+        return self.bytes_linear(self.op("QuantizeLinear", value, *_POSITIVE), _POSITIVE, layer)
+
+    def add_and_norm(self, value: str, other: str, norm: nn.LayerNorm) -> str:
+        return self.op("LayerNormalization", self.op("Add", value, other), norm.weight, norm.bias, epsilon=norm.eps)
+
+    def save(self, outputs: list[str], path: Path) -> None:
         results = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None) for output in outputs]
-        graph = helper.make_graph(self._nodes, path.stem, [source], results, self._constants)
+        graph = helper.make_graph(self._nodes, path.stem, self._inputs, results, self._constants)
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
         onnx.save(helper.make_model(graph, opset_imports=versions, ir_version=9), path)
 
@@ -64,16 +86,17 @@ def _quantized(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
 
 def _export_encoder(encoder: Encoder, folder: Path) -> None:
     graph = Graph()
-    length = graph.op("Shape", "ids", start=1)
+    ids = graph.input("ids", 1, "tokens")
+    length = graph.op("Shape", ids, start=1)
     positions = graph.op("Slice", encoder.positions[None], np.array([0]), length, np.array([1]))
-    hidden = graph.add_and_norm(graph.look_up(encoder.words), positions, encoder.norm)
+    hidden = graph.add_and_norm(graph.look_up(encoder.words, ids), positions, encoder.norm)
     outputs = _add_layers(graph, hidden, encoder.layers[:EARLY_LAYERS], encoder.early_head)
-    graph.save(_IDS, outputs, folder / "early.onnx")
+    graph.save(outputs, folder / "early.onnx")
 
     graph = Graph()
-    hidden_states = helper.make_tensor_value_info("hidden", TensorProto.FLOAT, [1, "tokens", encoder.head.in_features])
-    outputs = _add_layers(graph, "hidden", encoder.layers[EARLY_LAYERS:], encoder.head)
-    graph.save(hidden_states, outputs[:1], folder / "late.onnx")
+    hidden = graph.input("hidden", 1, "tokens", encoder.head.in_features, kind=TensorProto.FLOAT)
+    outputs = _add_layers(graph, hidden, encoder.layers[EARLY_LAYERS:], encoder.head)
+    graph.save(outputs[:1], folder / "late.onnx")
 
 
 def _add_layers(graph: Graph, hidden: str, layers: nn.ModuleList, head: nn.Linear) -> list[str]:
@@ -93,27 +116,50 @@ def _add_layers(graph: Graph, hidden: str, layers: nn.ModuleList, head: nn.Linea
 
 
 def _export_screen(screen: Screen, path: Path) -> None:
+    """Many texts go in as one row of tokens, with the number of each token's text."""
     graph = Graph()
-    is_text = graph.op("Cast", graph.op("Not", graph.op("Equal", "ids", np.array(PAD))), to=TensorProto.FLOAT)
-    hidden = graph.op(
-        "Transpose", graph.linear(graph.look_up(screen.shrink(screen.words)), screen.widen), perm=[0, 2, 1]
-    )
-    hidden = graph.op("Mul", hidden, is_text)
-    for step, reach in zip(screen.steps, screen.DILATIONS, strict=True):
-        kernel = step.weight.unflatten(1, (3, -1)).transpose(1, 2).contiguous()
-        convolved = graph.op("Conv", hidden, kernel, step.bias, dilations=[reach], pads=[reach, reach])
-        hidden = graph.op("Add", hidden, graph.op("Mul", graph.op("Relu", convolved), is_text))
-    logits = graph.op("Add", graph.op("MatMul", screen.head.weight, hidden), screen.head.bias)
-    graph.save(_IDS, [graph.op("Sigmoid", logits)], path)
+    ids, texts = graph.input("ids", "tokens"), graph.input("text_of_token", "tokens")
+    contexts = graph.input("contexts", "contexts", MOST_CONTEXT_TOKENS)
+    context_of_token = graph.op("Gather", graph.input("context_of_text", "texts"), texts)
+    step, zero = _SIGNED
+    table = (screen.vectors(torch.arange(len(screen.words))) / step.item() + zero.item()).round().to(torch.uint8)
+    table = graph.op("Identity", table)
+    flat = np.array([0, -1])
+
+    def normed(hidden: str) -> str:
+        return graph.op("QuantizeLinear", graph.op("LayerNormalization", hidden, torch.ones(screen.WIDTH)), *_SIGNED)
+
+    context = graph.op("Gather", table, contexts)
+    topics = graph.op("ReduceMax", graph.bytes_linear(context, _SIGNED, screen.topics), axes=[1], keepdims=0)
+    key = graph.op("Reshape", graph.op("Gather", context, np.arange(-screen.KEY_TOKENS, 0), axis=1), flat)
+    summary = graph.op("Concat", graph.op("QuantizeLinear", topics, *_SIGNED), key, axis=1)
+    summary = graph.relu_linear(graph.bytes_linear(summary, _SIGNED, screen.context_up), screen.context_down)
+    words = graph.bytes_linear(graph.op("Gather", table, ids), _SIGNED, screen.widen)
+    hidden = graph.op("Add", words, graph.op("Gather", summary, context_of_token))
+
+    # A tap that would fall outside its token's text points at a last row of zeros instead.
+    count = graph.op("Size", ids)
+    places = graph.op("Unsqueeze", graph.op("Range", np.array(0), count, np.array(1)), np.array([1]))
+    taps = graph.op("Add", places, np.array([[[-reach, 0, reach]] for reach in screen.REACHES]))
+    margin = max(screen.REACHES)
+    padded_texts = graph.op("Pad", texts, np.array([0, margin]), np.array(-1))
+    is_inside = graph.op("Equal", graph.op("Gather", padded_texts, taps), graph.op("Unsqueeze", texts, np.array([1])))
+    taps = graph.op("Where", is_inside, taps, np.array(-1))
+    for number, block in enumerate(screen.blocks):
+        rows = graph.op("Concat", normed(hidden), np.full((1, screen.WIDTH), zero), axis=0)
+        joined = graph.op("Reshape", graph.op("Gather", rows, graph.op("Gather", taps, np.array(number))), flat)
+        hidden = graph.op("Add", hidden, graph.relu_linear(graph.bytes_linear(joined, _SIGNED, block.up), block.down))
+    graph.save([graph.op("Softmax", graph.bytes_linear(normed(hidden), _SIGNED, screen.head), axis=-1)], path)
 
 
 @torch.no_grad()
-def export(encoder: Encoder, screen: Screen, tokenizer: bytes, thresholds: dict[str, float], folder: Path) -> None:
+def export(encoder: Encoder, screen: Screen, tokenizer: bytes, thresholds: dict[str, object], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / _WORDS_FILE).unlink(missing_ok=True)  # onnx would append to it
     _export_encoder(encoder.cpu().eval(), folder)
     _export_screen(screen.cpu().eval(), folder / "screen.onnx")
     (folder / "tokenizer.model").write_bytes(tokenizer)
-    names = ("early.onnx", "late.onnx", "screen.onnx", "tokenizer.model")
+    names = (_WORDS_FILE, "early.onnx", "late.onnx", "screen.onnx", "tokenizer.model")
     digests = {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
     settings = {"labels": LABELS, **thresholds, "sha256": digests}
     (folder / "tagger.json").write_text(json.dumps(settings, indent=1) + "\n")

@@ -3,30 +3,28 @@
 import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from toolveil.detect.tagger.tokenizer import PAD
-from training.network import Encoder, Screen
+from training.network import Encoder, Screen, is_text
 from training.stream import IGNORED, Batch, Stream
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-TOKENS_PER_BATCH = 16384
-_EXAMPLES_PER_SHARD = 8000
+# cuDNN plans afresh for each new shape, and nearly every batch has one.
+torch.backends.cuda.enable_cudnn_sdp(False)
+_TEACHER_TOKENS = 16384
+_STUDENT_TOKENS = 32768
 _STEPS_PER_CHECKPOINT = 1000
 _TEMPERATURE = 2.0
-# The screen may be wrong about a clean token far more often than about a personal one.
-_SCREEN_WEIGHT = 5.0
 
 _stream: Stream
 
 
-def _shard(seed: int) -> list[Batch]:
-    return _stream.batches(seed, _EXAMPLES_PER_SHARD, TOKENS_PER_BATCH)
+def _shard(seed: int, tokens: int) -> list[Batch]:
+    return _stream.batches(seed, tokens // 2, tokens)
 
 
 class Supply:
@@ -38,10 +36,11 @@ class Supply:
         self._workers = max(multiprocessing.cpu_count() - 2, 1)
         self._pool = multiprocessing.get_context("fork").Pool(self._workers)
 
-    def batches(self, seed: int) -> Iterator[Batch]:
-        ahead = [self._pool.apply_async(_shard, (seed + index,)) for index in range(2 * self._workers)]
+    def batches(self, seed: int, tokens: int) -> Iterator[Batch]:
+        """Of about `tokens` tokens each."""
+        ahead = [self._pool.apply_async(_shard, (seed + index, tokens)) for index in range(2 * self._workers)]
         while True:
-            ahead.append(self._pool.apply_async(_shard, (seed + len(ahead),)))
+            ahead.append(self._pool.apply_async(_shard, (seed + len(ahead), tokens)))
             seed += 1
             yield from ahead.pop(0).get()
 
@@ -101,50 +100,49 @@ def _mean(losses: Tensor, counted: Tensor) -> Tensor:
 
 def fit_teacher(teacher: Encoder, supply: Supply, seed: int, steps: int, work: Path) -> None:
     def loss_of(ids: Tensor, labels: Tensor) -> Tensor:
-        return _label_loss(teacher(ids)[0], labels)
+        return _label_loss(teacher(ids).logits, labels)
 
-    _fit({teacher: 7e-5}, loss_of, lambda done: supply.batches((seed << 40) + done), steps, work / "teacher.pt")
+    _fit(
+        {teacher: 7e-5},
+        loss_of,
+        lambda done: supply.batches((seed << 40) + done, _TEACHER_TOKENS),
+        steps,
+        work / "teacher.pt",
+    )
 
 
 def fit_student(
     student: Encoder, screen: Screen, teacher: Encoder, supply: Supply, seed: int, steps: int, work: Path
 ) -> None:
-    bridge = nn.Linear(student.words.shape[1], teacher.words.shape[1])
+    width = teacher.words.shape[1]
+    bridge, screen_bridge = nn.Linear(student.words.shape[1], width), nn.Linear(screen.WIDTH, width)
 
     def loss_of(ids: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
-            advice, _, teacher_hidden = teacher(ids)
-        logits, early, hidden = student(ids)
-        unlike = _mean(1 - functional.cosine_similarity(bridge(hidden), teacher_hidden, dim=-1), ids != PAD)
-        taught = _taught_loss(logits, ids, labels, advice) + 0.5 * _taught_loss(early, ids, labels, advice)
-        return taught + unlike + _screen_loss(screen, ids, labels, advice)
+            advice = teacher(ids)
+            wanted = functional.softmax(advice.logits / _TEMPERATURE, -1)
 
-    rates = {student: 2.5e-4, bridge: 1e-3, screen: 2e-3}
-    _fit(rates, loss_of, lambda done: supply.batches((seed << 40) + (1 << 30) + done), steps, work / "student.pt")
+        def taught(logits: Tensor, counted: Tensor) -> Tensor:
+            soft = -(wanted * functional.log_softmax(logits / _TEMPERATURE, -1)).sum(-1)
+            return 0.5 * _label_loss(logits, labels.where(counted, IGNORED)) + _TEMPERATURE * _mean(soft, counted)
 
+        def unlike(hidden: Tensor, counted: Tensor) -> Tensor:
+            return _mean(1 - functional.cosine_similarity(hidden, advice.hidden, dim=-1), counted)
 
-def fit_common_names(student: Encoder, stream: Stream, seed: int, steps: int, work: Path) -> None:
-    """Our texts give people rare names and firms common ones, and the model would take John Smith for a brand."""
+        text, reading, (screen_logits, screen_hidden) = is_text(ids), student(ids, skims=True), screen(ids)
+        return (
+            taught(reading.logits, text & reading.read)
+            + 0.5 * taught(reading.early_logits, text)
+            + unlike(bridge(reading.hidden), reading.read)
+            + taught(screen_logits, text)
+            + 0.3 * unlike(screen_bridge(screen_hidden), text)
+        )
 
-    def loss_of(ids: Tensor, labels: Tensor) -> Tensor:
-        logits, early, _ = student(ids)
-        return _label_loss(logits, labels) + _label_loss(early, labels)
-
-    def batches(done: int) -> Iterator[Batch]:
-        for shard in count(done):
-            yield from stream.batches((seed << 40) + (1 << 31) + shard, 2000, 768, common_names=True)
-
-    _fit({student: 2.5e-5}, loss_of, batches, steps, work / "common-names.pt")
-
-
-def _taught_loss(logits: Tensor, ids: Tensor, labels: Tensor, advice: Tensor) -> Tensor:
-    soft = -(functional.softmax(advice / _TEMPERATURE, -1) * functional.log_softmax(logits / _TEMPERATURE, -1)).sum(-1)
-    return 0.5 * _label_loss(logits, labels) + _TEMPERATURE * _mean(soft, ids != PAD)
-
-
-def _screen_loss(screen: Screen, ids: Tensor, labels: Tensor, advice: Tensor) -> Tensor:
-    """It should suspect whatever the labels or the teacher call personal."""
-    target = torch.maximum((labels > 0).float(), 1 - functional.softmax(advice, -1)[..., 0])
-    weight = torch.full((), _SCREEN_WEIGHT, device=DEVICE)
-    losses = functional.binary_cross_entropy_with_logits(screen(ids), target, pos_weight=weight, reduction="none")
-    return _mean(losses, ids != PAD)
+    rates = {student: 2.5e-4, bridge: 1e-3, screen: 2e-3, screen_bridge: 2e-3}
+    _fit(
+        rates,
+        loss_of,
+        lambda done: supply.batches((seed << 40) + (1 << 30) + done, _STUDENT_TOKENS),
+        steps,
+        work / "student.pt",
+    )

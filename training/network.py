@@ -1,11 +1,13 @@
 """The two networks: a BERT-style encoder, and the convolutional screen."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from toolveil.detect.tagger.decode import LABELS
-from toolveil.detect.tagger.tokenizer import PAD
+from toolveil.detect.tagger.tokenizer import MOST_CONTEXT_TOKENS, PAD, SEPARATOR
 
 LAYERS = 12
 # Text that is plain after this many layers is spared the rest.
@@ -13,6 +15,16 @@ EARLY_LAYERS = 4
 HEADS = 12
 POSITIONS = 192
 DROPOUT = 0.1
+# No input to a product of the screen's is larger. So its int8 scales are fixed, and no text affects another's answer.
+BOUND = 6.0
+
+
+class Reading(NamedTuple):
+    logits: Tensor
+    early_logits: Tensor
+    hidden: Tensor
+    # The tokens that the late layers saw.
+    read: Tensor
 
 
 class Layer(nn.Module):
@@ -48,46 +60,112 @@ class Encoder(nn.Module):
         self.early_head = nn.Linear(width, len(LABELS))
         self.head = nn.Linear(width, len(LABELS))
 
-    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits, the logits after the first few layers, and the last hidden states."""
+    def forward(self, ids: Tensor, *, skims: bool = False) -> Reading:
+        """With `skims`, the late layers often see only what is near a doubt, as they do in the product."""
         hidden = self.drop(self.norm(self.words[ids] + self.positions[: ids.shape[1]]))
-        mask = (ids != PAD)[:, None, None, :]
+        read = ids != PAD
         for layer in self.layers[:EARLY_LAYERS]:
-            hidden = layer(hidden, mask)
+            hidden = layer(hidden, read[:, None, None, :])
         early = self.early_head(hidden)
+        if skims:
+            read = read & (_near_doubts(early.detach()) | ~is_text(ids))
         for layer in self.layers[EARLY_LAYERS:]:
-            hidden = layer(hidden, mask)
-        return self.head(hidden), early, hidden
+            hidden = layer(hidden, read[:, None, None, :])
+        return Reading(self.head(hidden), early, hidden, read)
+
+
+def is_text(ids: Tensor) -> Tensor:
+    """A row is a context, which ends in the separator, then a text, then padding."""
+    is_separator = ids == SEPARATOR
+    return (is_separator.cumsum(1) > 0) & ~is_separator & (ids != PAD)
+
+
+def _near_doubts(early: Tensor) -> Tensor:
+    """The early layers are seldom in doubt about their own training text, so finds and chance stand in for doubt."""
+    rows, length, _ = early.shape
+    chance = torch.rand(rows, length, device=early.device)
+    is_doubt = ((early.softmax(-1)[..., 0] < 0.98) & (chance < 0.7)) | (chance < 0.03)
+    reach = torch.randint(2, 12, (rows, 1, 1), device=early.device)
+    places = torch.arange(length, device=early.device)
+    is_near = ((places[:, None] - places).abs() <= reach) & is_doubt[:, None, :]
+    return is_near.any(-1) | (reach[:, 0] > 6)
+
+
+class Block(nn.Module):
+    """A convolution of three taps, written as a product: real ones are slow in int8, and on a GPU with new shapes."""
+
+    def __init__(self, width: int, inner: int, reach: int) -> None:
+        super().__init__()
+        self.reach = reach
+        self.up = nn.Linear(3 * width, inner)
+        self.down = nn.Linear(inner, width)
+
+    def forward(self, hidden: Tensor, is_text: Tensor) -> Tensor:
+        plain = _bounded_norm(hidden) * is_text[..., None]
+        wide = functional.pad(plain, (0, 0, self.reach, self.reach))
+        taps = torch.cat([wide[:, : -2 * self.reach], plain, wide[:, 2 * self.reach :]], dim=-1)
+        return hidden + functional.dropout(self.down(_bounded_relu(self.up(taps))), DROPOUT / 2, self.training)
 
 
 class Screen(nn.Module):
-    """Sees 15 tokens each way. Its word vectors are a function of the encoder's, and become a table on export."""
+    """A tagger that sees 18 tokens each way, and a summary of the context.
 
-    TABLE_WIDTH = 48
-    WIDTH = 96
-    DILATIONS = (1, 2, 4, 8)
+    Its word vectors are a function of the `words` that it is given, and become a table on export.
+    """
+
+    TABLE_WIDTH = 56
+    WIDTH = 128
+    INNER = 192
+    REACHES = (1, 2, 4, 8, 2, 1)
+    # The end of a context is the field's own key, which counts word by word.
+    KEY_TOKENS = 6
 
     def __init__(self, words: Tensor) -> None:
         super().__init__()
         self.register_buffer("words", words.float(), persistent=False)
-        width = words.shape[1]
         self.shrink = nn.Sequential(
-            nn.LayerNorm(width),
-            nn.Dropout(DROPOUT),
-            nn.Linear(width, 1024),
-            nn.GELU(),
-            nn.Linear(1024, self.TABLE_WIDTH),
+            nn.Dropout(DROPOUT), nn.Linear(words.shape[1], 1536), nn.GELU(), nn.Linear(1536, self.TABLE_WIDTH)
         )
         self.widen = nn.Linear(self.TABLE_WIDTH, self.WIDTH)
-        # Each is a convolution of three taps, written as a product: on a GPU, new shapes make real ones slow.
-        self.steps = nn.ModuleList(nn.Linear(3 * self.WIDTH, self.WIDTH) for _ in self.DILATIONS)
-        self.head = nn.Linear(self.WIDTH, 1)
+        self.topics = nn.Linear(self.TABLE_WIDTH, self.WIDTH)
+        self.context_up = nn.Linear(self.WIDTH + self.KEY_TOKENS * self.TABLE_WIDTH, self.INNER)
+        self.context_down = nn.Linear(self.INNER, self.WIDTH)
+        self.blocks = nn.ModuleList(Block(self.WIDTH, self.INNER, reach) for reach in self.REACHES)
+        self.head = nn.Linear(self.WIDTH, len(LABELS))
 
-    def forward(self, ids: Tensor) -> Tensor:
-        is_text = (ids != PAD)[..., None]
-        hidden = self.widen(self.shrink(self.words[ids])) * is_text
-        for step, reach in zip(self.steps, self.DILATIONS, strict=True):
-            wide = functional.pad(hidden, (0, 0, reach, reach))
-            taps = torch.cat([wide[:, : -2 * reach], hidden, wide[:, 2 * reach :]], dim=-1)
-            hidden = hidden + functional.relu(step(taps)) * is_text
-        return self.head(hidden)[..., 0]
+    def vectors(self, ids: Tensor) -> Tensor:
+        return BOUND * torch.tanh(self.shrink(self.words[ids]) / BOUND)
+
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits, and the last hidden states."""
+        # The context's own tokens, padded on the left.
+        places = (ids == SEPARATOR).int().argmax(1, keepdim=True)
+        places = places - torch.arange(MOST_CONTEXT_TOKENS, 0, -1, device=ids.device)
+        context = self.vectors(ids.gather(1, places.clamp(min=0)).masked_fill(places < 1, PAD))
+        topics = self.topics(context).amax(1).clamp(-BOUND, BOUND)
+        summary = self.context_up(torch.cat([topics, context[:, -self.KEY_TOKENS :].flatten(1)], dim=-1))
+        hidden = (self.widen(self.vectors(ids)) + self.context_down(_bounded_relu(summary))[:, None]).float()
+        text = is_text(ids)
+        for block in self.blocks:
+            hidden = block(hidden, text)
+        hidden = _bounded_norm(hidden)
+        return self.head(hidden), hidden
+
+
+def screen_words(teacher: Encoder, student: Encoder, pieces: list[str]) -> Tensor:
+    """All that is known of each word piece: both encoders' vectors, and how it is spelled."""
+    spelling = [
+        (piece != word, word.istitle(), word.isupper(), word.islower(), word.isdigit(), word.isascii(), len(word) / 8)
+        for piece in pieces
+        for word in [piece.removeprefix("▁")]
+    ]
+    vectors = [(words - words.mean(0)) / words.std() for words in (teacher.words.cpu(), student.words.cpu())]
+    return torch.cat([*vectors, 4 * functional.pad(torch.tensor(spelling), (0, 1))], dim=-1)
+
+
+def _bounded_norm(hidden: Tensor) -> Tensor:
+    return functional.layer_norm(hidden, hidden.shape[-1:]).clamp(-BOUND, BOUND)
+
+
+def _bounded_relu(hidden: Tensor) -> Tensor:
+    return functional.hardtanh(hidden, 0, BOUND)

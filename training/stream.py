@@ -31,6 +31,7 @@ SHARES = {
     "own text": 22,
     "own sentences": 70,
     "own short": 17,
+    "short with names": 9,
     "public calls": 15,
     "synthetic field": 20,
     "synthetic table": 5,
@@ -68,10 +69,10 @@ class Stream:
         self._pools["own sentences"] = list(corpus.own_sentences())
         self._pools["own short"] = list(dict.fromkeys(example for example in own if len(example.text) <= 30))
         self._pools["public calls"] = _balanced(data, rng)
-        self._prose: defaultdict[str, list[Example]] = defaultdict(list)
-        for example in self._pools["own text"]:
-            if example.text.count(" ") > 8 or example.lang in ("zh", "ja"):
-                self._prose[example.lang].append(example)
+        prose = [e for e in self._pools["own text"] if e.text.count(" ") > 8 or e.lang in ("zh", "ja")]
+        self._paragraphs: defaultdict[str, list[Example]] = defaultdict(list)
+        for example in prose + self._pools["own sentences"]:
+            self._paragraphs[example.lang].append(example)
         self._endings: defaultdict[tuple[str, str], list[tuple[Part, ...]]] = defaultdict(list)
         for example in self._pools["own sentences"]:
             for index, part in enumerate(example.parts[:-1]):
@@ -80,7 +81,7 @@ class Stream:
                     and example.parts[index + 1].text[0] in " ,"
                 ):
                     self._endings[example.lang, part.category].append(example.parts[index + 1 :])
-        self._short_with_names = [
+        self._pools["short with names"] = [
             example
             for pool in ("own sentences", "own text", "own short")
             for example in self._pools[pool]
@@ -89,8 +90,8 @@ class Stream:
             and c.PERSON_NAME in (part.category for part in example.parts)
         ]
         # Keys that take any text, such as "body", are the ones that recur.
-        uses = Counter(example.label for example in self._prose["en"])
-        self._hosts = [example for example in self._prose["en"] if uses[example.label] > 2]
+        uses = Counter(example.label for example in prose if example.lang == "en")
+        self._hosts = [example for example in prose if example.lang == "en" and uses[example.label] > 2]
         self._tools = sorted({example.tool for example in own + self._pools["public calls"]})
         self._terms = corpus.terms(data)
         self._kind_of_term = {term: kind for kind, terms in self._terms.items() for term in terms if len(term) > 3}
@@ -98,10 +99,9 @@ class Stream:
         self._words = sorted(whole_words(tokenizer_model) - self._values.common_names())
         self._synthetic = Synthetic(self._values, self._terms, self._words, rng)
 
-    def batches(self, seed: int, examples: int, tokens_per_batch: int, *, common_names: bool = False) -> list[Batch]:
+    def batches(self, seed: int, examples: int, tokens_per_batch: int) -> list[Batch]:
         self._rng.seed(seed)
-        draw = self._draw_for_common_names if common_names else self.draw
-        rows = sorted(filter(None, (self._row(draw()) for _ in range(examples))), key=lambda row: len(row[0]))
+        rows = sorted(filter(None, (self._row(self.draw()) for _ in range(examples))), key=lambda r: len(r[0]))
         batches, start = [], 0
         for end in range(1, len(rows) + 1):
             if end == len(rows) or (end + 1 - start) * len(rows[end][0]) > tokens_per_batch:
@@ -118,22 +118,19 @@ class Stream:
         else:
             # Public text keeps more of its names: they are real ones, in their real places.
             example = self._refilled(self._crossed(rng.choice(self._pools[source])), 0.5 if "." in source else 1)
-        if source in ("own text", "own sentences") and example.lang in self._prose and rng.random() < 0.1:
-            more = self._refilled(rng.choice(self._prose[example.lang]), 1)
-            example = example._replace(parts=(*example.parts, Part(rng.choice(("\n", " ", "\n\n"))), *more.parts))
-        return self._recased(self._placed(self._jumbled(example) if "synthetic" not in source else example))
+        if source.startswith("synthetic"):
+            return self._recased(self._placed(example))
+        if source in ("own text", "own sentences") and rng.random() < 0.18:
+            return self._placed(self._document(example))
+        return self._recased(self._placed(self._jumbled(example)))
 
-    def _draw_for_common_names(self) -> Example:
-        """Two in three are short English texts about a John Smith. The rest keep other skills from fading."""
-        rng = self._rng
-        if rng.random() < 0.33:
-            return self.draw()
-        example = self._refilled(rng.choice(self._short_with_names), 1)
-        parts = [
-            Part(self._values.common_name_like(text), category) if category == c.PERSON_NAME else Part(text, category)
-            for text, category in example.parts
-        ]
-        return self._recased(self._placed(example._replace(parts=tuple(parts))))
+    def _document(self, first: Example) -> Example:
+        """Unrelated texts in a row. A model that saw only short ones overlooks a value in the middle of a long one."""
+        rng, parts = self._rng, self._recased(first).parts
+        for _ in range(rng.randint(1, 5)):
+            more = self._recased(self._refilled(rng.choice(self._paragraphs[first.lang]), 1))
+            parts += (Part(rng.choice(("\n", " ", "\n\n"))), *more.parts)
+        return first._replace(parts=parts)
 
     def _crossed(self, example: Example) -> Example:
         """One sentence up to a slot and another from a slot of the same kind, so that none is learnt by heart."""
@@ -215,16 +212,16 @@ class Stream:
         if rng.random() < 0.5:
             text = blank(text, (match[:2] for match in self._rules.find(text, kind_of_key(example.label))))
         context = self._tokenizer.context_ids(context_text(example.tool, example.parent, example.label))
-        ids, labels = self._tokenizer.ids(text), _labels(example, text, self._tokenizer.offsets(text).tolist())
-        if len(ids) > WINDOW or (len(ids) > 50 and rng.random() < 0.15):
-            length = rng.randint(40, min(len(ids), WINDOW))
+        ids, labels = self._tokenizer.ids(text), _labels(example, text, self._tokenizer.offsets([text]).tolist())
+        if len(ids) > WINDOW or (len(ids) > 30 and rng.random() < 0.2):
+            length = min(rng.randint(20, min(len(ids), WINDOW + 40)), WINDOW)
             start = min(max(rng.randint(-length // 2, len(ids) - length // 2), 0), len(ids) - length)
             ids, labels = ids[start : start + length], labels[start : start + length]
         if len(ids) > 12:  # so that no one word of a context is memorised
             for place in rng.sample(range(len(ids)), int(len(ids) * 0.04 + rng.random())):
                 if not labels[place]:
                     ids[place], labels[place] = rng.randrange(4, self._tokenizer.size), IGNORED
-        return (context + ids, [IGNORED] * len(context) + labels) if any(label != IGNORED for label in labels) else None
+        return ([*context, *ids], [IGNORED] * len(context) + labels) if set(labels) - {IGNORED} else None
 
 
 def _labels(example: Example, text: str, offsets: list[list[int]]) -> list[int]:

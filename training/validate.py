@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from toolveil.evaluation.score import Outcome
 from training import corpus
 
 _MOST_CALLS_PER_TOOL = 40
+_TEXTS_PER_DOCUMENT = 8
 
 
 def case_of(call: dict[str, Any], number: int) -> Case:
@@ -55,14 +57,24 @@ def validation_cases(data: Path) -> list[Case]:
         for name in corpus.VALIDATION_TEXTS
         for example in corpus.public_texts(data, name, held_out=True)
     ]
-    return [case_of(call, number) for number, call in enumerate([*corpus.own_calls("validation"), *public])]
+    own = list(corpus.own_calls("validation"))
+    return [case_of(call, number) for number, call in enumerate([*own, *documents(own), *public])]
+
+
+def documents(calls: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The calls' prose once more, joined into long texts: the short cuts work differently there."""
+    examples = [example for call in calls for example in corpus.examples_of(call) if example.text.count(" ") > 8]
+    texts = [example.marked for example in sorted(examples, key=lambda example: example.lang)]
+    for start in range(0, len(texts), _TEXTS_PER_DOCUMENT):
+        document = "\n\n".join(texts[start : start + _TEXTS_PER_DOCUMENT])
+        yield {"tool_name": "save_document", "arguments": {"text": document}, "slice": "documents"}
 
 
 def summary(outcomes: list[Outcome]) -> str:
     groups = defaultdict(list)
     for outcome in outcomes:
-        for name in {outcome.case.slice, outcome.case.slice if outcome.case.slice.startswith("public") else "OWN"}:
-            groups[name].append(outcome)
+        name = outcome.case.slice
+        groups[name if name.startswith(("public", "documents")) else "own"].append(outcome)
     return "  ".join(
         f"{name} {sum(len(o.leaked) for o in group)}/{sum(len(o.case.pii) for o in group)}"
         f" {sum(o.damaged for o in group)}/{len(group)} {sum(o.milliseconds for o in group) / len(group):.1f}ms"

@@ -34,6 +34,7 @@ _MORE_NAMES = ("sv_SE", "fi_FI", "da_DK", "cs_CZ", "hu_HU", "ro_RO", "hr_HR", "l
 _MORE_NAMES_TOO = ("yo_NG", "ig_NG", "zu_ZA", "en_KE", "en_PK", "en_TH", "ga_IE", "az_AZ", "is_IS", "et_EE", "sl_SI")
 _IS_LATIN = re.compile(r"[\x00-\u024f\u1e00-\u1eff’]+")
 _NAME_WORD = re.compile(r"[^\s_+.,/^-]+")
+_PLAIN_NAME = re.compile(r"[^\W\d_]{2,}(?: [^\W\d_]+)?")
 _DIGIT_WORDS = {
     "en": "zero one two three four five six seven eight nine",
     "pt": "zero um dois três quatro cinco seis sete oito nove",
@@ -88,11 +89,11 @@ class Values:
     def common_names(self) -> set[str]:
         return {name.lower() for lists in self._lists.values() for names in lists[:2] for name in names}
 
-    def common_name_like(self, value: str) -> str:
+    def _common_name_like(self, value: str) -> str:
         """One of the commonest names in English, most often in full."""
         rng = self._rng
         first, last = (rng.choice(self._lists[kind][1][: rng.choice((20, 80, 400))]) for kind in ("first", "last"))
-        is_full = " " in value or (value.isalpha() and rng.random() < 0.6)
+        is_full = " " in value or (value.isalpha() and rng.random() < 0.4)
         return _in_case_of(value, f"{first} {last}" if is_full else rng.choice((first, first, last)))
 
     def faker(self, lang: str) -> Faker:
@@ -107,6 +108,9 @@ class Values:
             return self.look_alike(category, lang) if chance < 0.75 else value
         if category == REFERENCE:
             return self.reference(lang) if chance < 0.6 and any(map(str.isdigit, value)) else self._scrambled(value)
+        # Our texts give people rare names and firms common ones, and the model would take John Smith for a brand.
+        if category == c.PERSON_NAME and lang == "en" and _PLAIN_NAME.fullmatch(value) and self._rng.random() < 0.25:
+            return self._common_name_like(value)
         # Faker knows few names in the other scripts.
         if chance < (0.45 if lang in _LATIN else 0.6) and (written := self._written.get(_kind(category, lang, value))):
             other = self.vary_digits(self._rng.choice(written))
@@ -129,6 +133,8 @@ class Values:
         rng, faker = self._rng, self.faker(lang)
         written = self._written.get((category, lang, True)) or self._written.get((category, "en", True))
         match category:
+            case c.PERSON_NAME if lang == "en" and rng.random() < 0.2:
+                return self._common_name_like("Aa Bb")
             case c.PERSON_NAME:
                 return self._name_like(
                     "Aa Bb" if lang in _LATIN else "Яя Яя" if lang not in ("zh", "ja") else "名名名", lang

@@ -40,9 +40,11 @@ def choose_pieces(pieces: Pieces, texts: Iterable[str]) -> list[int]:
     return sorted(sorted(range(len(pieces)), key=rank, reverse=True)[:SIZE])
 
 
+def pieces_of(model: bytes) -> list[str]:
+    return [entry.piece for entry in ModelProto.FromString(model).pieces]
+
+
 def whole_words(model: bytes) -> set[str]:
     """Pieces that are long and in lower case are nearly all ordinary words of some language."""
-    pieces = (entry.piece for entry in ModelProto.FromString(model).pieces)
-    return {
-        piece[1:] for piece in pieces if len(piece) > 5 and piece[0] == "▁" and piece[1:].isalpha() and piece.islower()
-    }
+    words = (piece[1:] for piece in pieces_of(model) if piece[0] == "▁")
+    return {word for word in words if len(word) > 4 and word.isalpha() and word.islower()}

@@ -1,133 +1,127 @@
-"""Step 4: the embedded tagger. A tiny screen reads every token, and the encoder reads around those that it suspects."""
+"""Step 4: the embedded tagger. Cuts a call into passages, has the models read them, and returns what they find."""
 
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import accumulate, chain, compress
 
 import numpy as np
 
 from toolveil.detect import Scan, Span
+from toolveil.detect.tagger.cascade import Cascade
 from toolveil.detect.tagger.decode import decode
-from toolveil.detect.tagger.model import BUILT_IN_FOLDER, load_model
+from toolveil.detect.tagger.model import BUILT_IN_FOLDER, Ids, load_model
 from toolveil.detect.tagger.text import can_be_personal, context_text, keys_of
-from toolveil.detect.tagger.tokenizer import PAD
-from toolveil.detect.tagger.windows import stretches, windows
+from toolveil.detect.tagger.tokenizer import BETWEEN_TEXTS
 from toolveil.payload import Field, Kind
 from toolveil.policy import TaggerSettings
 
-# As wide as the screen's widest step, so that no text affects its neighbour's scores.
-_GAP = [PAD] * 8
-# Long text is tokenized a block at a time, which bounds memory. Blocks end at a space where there is one.
-_BLOCK = 20_000
-_BLOCK_OVERLAP = 400
+# Characters that one thread takes at a time. Longer text is cut, at a space where there is one.
+_BLOCK = 5000
+# What a block reads of its neighbours.
+_MARGIN = 120
 _SPACE = re.compile(r"\s")
-_TOKENS_PER_BATCH = 20_000
-_TOKENS_WORTH_THREADS = 1000
+_MOST_THREADS = 8
 # A find in a key or a number blocks the call, so it takes more evidence.
 _LEAST_TO_BLOCK = 0.8
 
 
 @dataclass(slots=True, repr=False)
 class _Passage:
-    """A text under one context, with every field that holds just that."""
+    """A text, or a block of one, under one context, with every field that holds just that."""
 
     fields: list[Field]
+    context: Ids
     text: str
+    # Where the text starts in its fields, and the part of those that is not margin.
     start: int
-    context: list[int]
-    ids: list[int]
+    own: range
 
 
 class Tagger:
     def __init__(self, settings: TaggerSettings) -> None:
-        self._model = load_model(settings.model or BUILT_IN_FOLDER)
-        self._tokenizer = tokenizer = self._model.tokenizer
-        self._threshold = settings.threshold or self._model.threshold
-        # Asking for more recall takes fewer short cuts too.
-        haste = min(self._threshold / self._model.threshold, 1) if settings.screen else 0
-        self._screen_threshold = self._model.screen_threshold * haste
-        self._encode = partial(self._model.encode, early_doubt=self._model.early_doubt * haste)
-        self._context = lru_cache(maxsize=4096)(lambda *names: tokenizer.context_ids(context_text(*names)))
-        self.version = f"tagger:{self._model.version}"
+        self._model = model = load_model(settings.model or BUILT_IN_FOLDER)
+        self._threshold = threshold = settings.threshold or model.threshold
+        # The short cuts were chosen for the model's own threshold. The further from it, the fewer are taken.
+        haste = min(threshold / model.threshold, (1 - threshold) / (1 - model.threshold))
+        self._haste = haste if settings.screen else 0
+        self._context = lru_cache(maxsize=4096)(lambda *names: model.tokenizer.context_ids(context_text(*names)))
+        self.version = f"tagger:{model.version}"
 
-    def detect(self, scan: Scan) -> Iterator[Span]:
-        batch: list[_Passage] = []
-        size = 0
-        for passage in self._passages(scan):
-            batch.append(passage)
-            size += len(passage.context) + len(passage.ids)
-            if size >= _TOKENS_PER_BATCH:
-                yield from self._tag(batch)
-                batch, size = [], 0
-        if batch:
-            yield from self._tag(batch)
+    def detect(self, scan: Scan) -> list[Span]:
+        tag = partial(self._tag, Cascade(self._model, self._haste))
+        batches = list(self._batches(scan))
+        if len(batches) < 2:
+            return tag(batches[0]) if batches else []
+        with ThreadPoolExecutor(min(_cores(), _MOST_THREADS)) as pool:
+            return list(chain.from_iterable(pool.map(tag, batches)))
 
-    def _passages(self, scan: Scan) -> Iterator[_Passage]:
+    def _batches(self, scan: Scan) -> Iterator[list[_Passage]]:
         alike: dict[tuple[str, Kind, str, str], list[Field]] = {}
         for field in scan.fields:
             text = scan.unread(field)
             if can_be_personal(field, text) and not scan.lies_in_claimed_blob(field):
                 alike.setdefault((text, field.kind, *keys_of(field)), []).append(field)
+        batch, size = [], 0
         for (text, _, parent, label), fields in alike.items():
             context = self._context(scan.tool_name, parent, label)
-            for start, end in _blocks(text):
-                yield _Passage(fields, text[start:end], start, context, self._tokenizer.ids(text[start:end]))
+            for start, end, own in _blocks(text):
+                batch.append(_Passage(fields, context, text[start:end], start, own))
+                size += end - start
+                if size >= _BLOCK:
+                    yield batch
+                    batch, size = [], 0
+        if batch:
+            yield batch
 
-    def _tag(self, passages: list[_Passage]) -> Iterator[Span]:
-        joined: list[int] = []
-        for passage in passages:
-            joined += passage.context + passage.ids + _GAP
-        is_suspect = self._model.screen(joined) >= self._screen_threshold
-        if not is_suspect.any():
-            return
-        jobs, position = [], 0
-        for passage in passages:
-            position += len(passage.context)
-            suspects = np.flatnonzero(is_suspect[position : position + len(passage.ids)]).tolist()
-            jobs += [(passage, *stretch) for stretch in stretches(suspects, len(passage.ids))]
-            position += len(passage.ids) + len(_GAP)
+    def _tag(self, cascade: Cascade, passages: list[_Passage]) -> list[Span]:
+        tokenizer = self._model.tokenizer
+        texts = [tuple(tokenizer.ids(passage.text)) for passage in passages]
+        passages, texts = list(compress(passages, texts)), list(filter(None, texts))
+        if not texts:
+            return []
+        probabilities = cascade.read([passage.context for passage in passages], texts)
+        is_personal = probabilities[:, 0] <= 1 - self._threshold
+        if not is_personal.any():
+            return []
 
-        inputs = [
-            (*passage.context, *passage.ids[window.start : window.end])
-            for passage, start, end in jobs
-            for window in windows(start, end)
-        ]
-        offsets_of = lru_cache(maxsize=1)(self._tokenizer.offsets)
-        answers = iter(self._encode_all(inputs))
-        for passage, start, end in jobs:
-            skipped = len(passage.context)
-            kept = [
-                next(answers)[skipped + window.keep_start - window.start : skipped + window.keep_end - window.start]
-                for window in windows(start, end)
-            ]
-            is_string = passage.fields[0].kind is Kind.STRING
-            threshold = self._threshold if is_string else max(self._threshold, _LEAST_TO_BLOCK)
-            for first, last, category in decode(
-                passage.text, offsets_of(passage.text)[start:end], np.concatenate(kept), threshold
-            ):
-                for field in passage.fields:
-                    yield Span(field, passage.start + first, passage.start + last, category, "tagger")
-
-    def _encode_all(self, inputs: list[tuple[int, ...]]) -> list[np.ndarray]:
-        distinct = list(dict.fromkeys(inputs))
-        if sum(map(len, distinct)) < _TOKENS_WORTH_THREADS:
-            answers = dict(zip(distinct, map(self._encode, distinct), strict=True))
-        else:
-            with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-                answers = dict(zip(distinct, pool.map(self._encode, distinct), strict=True))
-        return [answers[ids] for ids in inputs]
+        # Only passages with a find are decoded, and those as one text.
+        lengths = np.array(list(map(len, texts)))
+        has_find = np.logical_or.reduceat(is_personal, lengths.cumsum() - lengths)
+        passages = list(compress(passages, has_find.tolist()))
+        parts = [passage.text for passage in passages]
+        starts = [0, *accumulate(len(part) + len(BETWEEN_TEXTS) for part in parts)]
+        tokens, probabilities = tokenizer.offsets(parts), probabilities[has_find.repeat(lengths)]
+        spans = []
+        for start, end, category, likelihood in decode(
+            BETWEEN_TEXTS.join(parts), tokens, probabilities, self._threshold
+        ):
+            number = bisect_right(starts, start) - 1
+            passage = passages[number]
+            start, end = (place - starts[number] + passage.start for place in (start, end))
+            is_enough = passage.fields[0].kind is Kind.STRING or likelihood >= _LEAST_TO_BLOCK
+            if is_enough and start < passage.own.stop and end > passage.own.start:
+                spans += [Span(field, start, end, category, "tagger") for field in passage.fields]
+        return spans
 
 
-def _blocks(text: str) -> Iterator[tuple[int, int]]:
+def _blocks(text: str) -> Iterator[tuple[int, int, range]]:
+    """Each block's start and end with its margins, and its own part."""
+
     def next_space(position: int) -> int:
-        space = _SPACE.search(text, position, position + 100)
+        space = _SPACE.search(text, position, position + _MARGIN // 2)
         return space.start() if space else position
 
-    start = 0
-    while start + _BLOCK + _BLOCK_OVERLAP < len(text):
-        yield start, next_space(start + _BLOCK + _BLOCK_OVERLAP)
-        start = next_space(start + _BLOCK)
-    yield start, len(text)
+    start = own_start = 0
+    while (own_end := own_start + _BLOCK) + _MARGIN < len(text):
+        yield start, next_space(own_end + _MARGIN), range(own_start, own_end)
+        start, own_start = next_space(own_end - _MARGIN), own_end
+    yield start, len(text), range(own_start, len(text))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -29,11 +29,12 @@ _ANY_JOINER = re.compile(r"[^\n\x00\"|;]{0,3}")
 
 def decode(
     text: str, tokens: NDArray[np.intp], probabilities: Probabilities, threshold: float
-) -> Iterator[tuple[int, int, str]]:
-    """`probabilities` has a row for each token and a column for each label; `tokens` has their starts and ends."""
-    if not len(tokens) or probabilities[:, 0].min() > 1 - threshold:
-        return
-    units = [match.span() for match in _UNIT.finditer(text, int(tokens[0, 0]), int(tokens[-1, 1]))]
+) -> Iterator[tuple[int, int, str, float]]:
+    """Each span's start, end, category and the probability of its surest word.
+
+    `probabilities` has a row for each token and a column for each label; `tokens` has their starts and ends.
+    """
+    units = [match.span() for match in _UNIT.finditer(text)]
     if not units:
         return
     # A word's probabilities are the mean of its tokens'.
@@ -42,7 +43,8 @@ def decode(
     last = np.searchsorted(tokens[:, 0], bounds[:, 1], side="left")
     totals = np.concatenate([np.zeros((1, len(LABELS))), probabilities.cumsum(axis=0, dtype=np.float64)])
     by_unit = (totals[last] - totals[first])[:, 1:] / np.maximum(last - first, 1)[:, None]
-    personal, likeliest = by_unit.sum(axis=1), by_unit.argmax(axis=1)
+    sums = by_unit.sum(axis=1)
+    personal, likeliest = sums.tolist(), by_unit.argmax(axis=1).tolist()
 
     def joins(previous: int, index: int) -> bool:
         gap = text[units[previous][1] : units[index][0]]
@@ -52,21 +54,25 @@ def decode(
         return previous == index - 1 and same_kind and bool(joiner.fullmatch(gap))
 
     runs: list[list[int]] = []
-    for index in np.flatnonzero(personal >= threshold * _NEIGHBOUR_SHARE).tolist():
+    for index in np.flatnonzero(sums >= threshold * _NEIGHBOUR_SHARE).tolist():
         if runs and joins(runs[-1][-1], index):
             runs[-1].append(index)
         else:
             runs.append([index])
-    # A run that is weak by itself still counts when it touches one that is not.
-    is_sure = [personal[run].max() >= threshold for run in runs]
+    likelihoods = [max(personal[run[0] : run[-1] + 1]) for run in runs]
     for place, run in enumerate(runs):
-        touches = [near for near in (place - 1, place + 1) if 0 <= near < len(runs) and _touch(runs[near], run, units)]
-        if is_sure[place] or any(is_sure[near] for near in touches):
-            category = LABELS[int(by_unit[run].sum(axis=0).argmax()) + 1]
+        # A run that is weak by itself still counts when it touches one that is not.
+        if likelihoods[place] >= threshold or any(
+            likelihoods[near] >= threshold and _touch(runs[near], run, units)
+            for near in (place - 1, place + 1)
+            if 0 <= near < len(runs)
+        ):
+            labels = {likeliest[index] for index in run}
+            category = LABELS[1 + (labels.pop() if len(labels) == 1 else int(by_unit[run].sum(axis=0).argmax()))]
             start, end = units[run[0]][0], units[run[-1]][1]
             # The rules know which addresses are private, and have left this one on purpose.
             if not (category == c.IP_ADDRESS and _IP_LITERAL.fullmatch(text, start, end)):
-                yield _whole(text, start, end, category)
+                yield *_whole(text, start, end, category), category, likelihoods[place]
 
 
 def _touch(one: list[int], other: list[int], units: list[tuple[int, int]]) -> bool:
@@ -74,7 +80,7 @@ def _touch(one: list[int], other: list[int], units: list[tuple[int, int]]) -> bo
     return units[right[0]][0] - units[left[-1]][1] <= 1
 
 
-def _whole(text: str, start: int, end: int, category: str) -> tuple[int, int, str]:
+def _whole(text: str, start: int, end: int, category: str) -> tuple[int, int]:
     """Codes mix letters and digits, and passwords end in symbols. A name may stand next to a year."""
     if category != c.PERSON_NAME:
         symbols = _SECRET_SYMBOLS if category == c.SECRET else ""
@@ -89,4 +95,4 @@ def _whole(text: str, start: int, end: int, category: str) -> tuple[int, int, st
     if category == c.PHONE:
         start -= text.endswith("(", 0, start) and ")" in text[start:end]
         start -= text.endswith("+", 0, start)
-    return start, end, category
+    return start, end

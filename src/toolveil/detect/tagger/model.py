@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolveil.detect.tagger.decode import LABELS, Probabilities
-from toolveil.detect.tagger.tokenizer import SEPARATOR, Tokenizer
+from toolveil.detect.tagger.tokenizer import MOST_CONTEXT_TOKENS, PAD, Tokenizer
 from toolveil.errors import ConfigError
 
 BUILT_IN_FOLDER = Path(__file__).with_name("weights")
+
+Ids = tuple[int, ...]
+Doubt = tuple[float, float]
 
 
 def _session(path: Path) -> Any:
@@ -26,6 +30,8 @@ def _session(path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     # Calls are short and come from many threads, so a pool inside each would only get in the way.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # The graphs come fused. Higher levels would bring in SkipLayerNormalization, which is six times slower.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
@@ -41,28 +47,34 @@ class Model:
                     raise ValueError(f"{name} is not the file that tagger.json describes")
         self.version = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
         self.threshold: float = settings["threshold"]
-        self.screen_threshold: float = settings["screen_threshold"]
-        self.early_doubt: float = settings["early_doubt"]
+        # A reader is in doubt about a token whose probability of being personal lies between these two.
+        self.screen_doubt: Doubt = tuple(settings["screen_doubt"])
+        self.early_doubt: Doubt = tuple(settings["early_doubt"])
         self.tokenizer = Tokenizer((folder / "tokenizer.model").read_bytes())
         self._screen = _session(folder / "screen.onnx")
         self._early = _session(folder / "early.onnx")
         self._late = _session(folder / "late.onnx")
 
-    def screen(self, ids: Sequence[int]) -> NDArray[np.float32]:
-        """For each token, roughly how likely it is to be personal."""
-        scores: NDArray[np.float32] = self._screen.run(None, {"ids": np.array([ids], np.int64)})[0]
-        return scores.ravel()
+    def screen(self, contexts: Sequence[Ids], texts: Sequence[Sequence[int]]) -> Probabilities:
+        """A quick answer for every token of the texts, each under its context."""
+        numbers: dict[Ids, int] = {}
+        inputs = {
+            "ids": list(chain.from_iterable(texts)),
+            "text_of_token": [number for number, text in enumerate(texts) for _ in text],
+            "context_of_text": [numbers.setdefault(context, len(numbers)) for context in contexts],
+            "contexts": [((PAD,) * MOST_CONTEXT_TOKENS + ids[1:-1])[-MOST_CONTEXT_TOKENS:] for ids in numbers],
+        }
+        arrays = {name: np.array(values, np.int64) for name, values in inputs.items()}
+        probabilities: Probabilities = self._screen.run(None, arrays)[0]
+        return probabilities
 
-    def encode(self, ids: Sequence[int], early_doubt: float) -> Probabilities:
-        """For each token, the probability of each label.
+    def early(self, ids: Ids) -> tuple[Probabilities, NDArray[np.float32]]:
+        """The answer of the encoder's first layers, and their hidden states."""
+        probabilities, hidden = self._early.run(None, {"ids": np.array([ids], np.int64)})
+        return probabilities[0], hidden[0]
 
-        The first layers answer alone if, for every token of the text, they are wrong with less than `early_doubt`.
-        """
-        early, hidden = self._early.run(None, {"ids": np.array([ids], np.int64)})
-        probabilities: Probabilities = early[0]
-        harmless = probabilities[ids.index(SEPARATOR) + 1 :, 0]
-        if np.minimum(harmless, 1 - harmless).max() >= early_doubt:
-            probabilities = self._late.run(None, {"hidden": hidden})[0][0]
+    def late(self, hidden: NDArray[np.float32]) -> Probabilities:
+        probabilities: Probabilities = self._late.run(None, {"hidden": hidden[None]})[0][0]
         return probabilities
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from toolveil.detect import TAKEN
 # Every model's vocabulary starts with these.
 START, PAD, SEPARATOR = 0, 1, 2
 MOST_CONTEXT_TOKENS = 20
+# Between texts that are decoded as one. No span reaches across it.
+BETWEEN_TEXTS = TAKEN * 2
 
 # Keeps the place of an accent that was joined to its letter.
 _FILLER = "\x01"
@@ -55,14 +58,18 @@ class Tokenizer:
         ids: list[int] = self._pieces.encode(_spaced(_aligned(text)))
         return ids
 
-    def context_ids(self, context: str) -> list[int]:
-        return [START, *self.ids(context)[-MOST_CONTEXT_TOKENS:], SEPARATOR]
+    def context_ids(self, context: str) -> tuple[int, ...]:
+        return START, *self.ids(context)[-MOST_CONTEXT_TOKENS:], SEPARATOR
 
-    def offsets(self, text: str) -> NDArray[np.intp]:
-        """Each token's start and end. The pieces hold every visible character in order, so counting is enough."""
-        aligned = _aligned(text)
-        visible = np.flatnonzero(np.frombuffer(aligned.encode("utf-32-le"), np.uint32) > ord(" "))
-        pieces = self._pieces.encode(_spaced(aligned), out_type=str)
+    def is_in_word(self, token: int) -> bool:
+        return any(map(str.isalnum, self._pieces.id_to_piece(token)))
+
+    def offsets(self, texts: Sequence[str]) -> NDArray[np.intp]:
+        """Each token's start and end in the texts, joined. The pieces hold every visible character, so count those."""
+        aligned = list(map(_aligned, texts))
+        characters = np.frombuffer(BETWEEN_TEXTS.join(aligned).encode("utf-32-le"), np.uint32)
+        visible = np.flatnonzero(characters > ord(" "))
+        pieces = (piece for text in aligned for piece in self._pieces.encode(_spaced(text), out_type=str))
         lengths = np.array([len(piece) - piece.count("▁") for piece in pieces], np.intp)
         ends = lengths.cumsum()
         # A piece that is only a space goes with the character after it.

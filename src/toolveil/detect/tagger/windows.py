@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-WINDOW = 160
-# Tokens that are read around a suspect one, and that consecutive windows share.
-BEFORE, AFTER = 24, 16
+WINDOW = 128
+# Tokens that are read around a doubtful one, and that consecutive windows share.
+BEFORE, AFTER = 14, 10
+# Each window reads the context again, so a shorter gap saves nothing.
+_WORTH_SKIPPING = 6
 
 
 class Window(NamedTuple):
@@ -16,15 +18,16 @@ class Window(NamedTuple):
     keep_end: int
 
 
-def stretches(suspects: Sequence[int], length: int) -> Iterator[tuple[int, int]]:
-    """The suspect tokens with their surroundings. Neighbours are joined."""
+def stretches(doubts: Sequence[int], length: int) -> Iterator[tuple[int, int]]:
+    """The doubtful tokens with their surroundings. Neighbours are joined."""
     start = end = 0
-    for suspect in suspects:
-        if suspect - BEFORE > end:
-            if end:
-                yield start, end
-            start = suspect - BEFORE
-        end = min(suspect + AFTER + 1, length)
+    for doubt in doubts:
+        if not end:
+            start = max(doubt - BEFORE, 0)
+        elif doubt - BEFORE > end + _WORTH_SKIPPING:
+            yield start, end
+            start = doubt - BEFORE
+        end = min(doubt + AFTER + 1, length)
     if end:
         yield start, end
 
