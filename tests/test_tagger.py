@@ -1,6 +1,7 @@
 """The default gateway, with the shipped model."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,15 @@ FIRST_NAMES = (
     "Chloe",
 )
 LAST_NAMES = ("Holt", "Nowak", "Mensah", "Tanaka", "Silva", "Novak", "Iyer", "Clarke", "Haddad", "Berg", "Rossi", "Kim")
+
+
+ODD_PIECES = [*" \n\t¶▁■\x01\u0308\ud800😀'=(+-.王ß", "Mira", "Holt", "14 Alder Road", "<PHONE_1>", "pw x9!", "a@b.org"]
+
+
+@pytest.fixture(scope="module")
+def shared_gateway(tmp_path_factory):
+    with Gateway(Policy(store={"home": tmp_path_factory.mktemp("home")})) as default:
+        yield default
 
 
 @pytest.fixture
@@ -109,6 +119,12 @@ def test_long_text_is_read_to_its_end(screen, length):
     after = ". " + FILLER % 0 * 10
     with Gateway(Policy(tagger={"screen": screen})) as gateway:
         assert gateway.redact("note", f"{before}Mira Holt{after}").arguments == f"{before}<PERSON_NAME_1>{after}"
+
+
+@given(st.lists(st.lists(st.sampled_from(ODD_PIECES), max_size=12).map("".join), max_size=4))
+def test_odd_neighbours_neither_block_a_call_nor_hide_a_name(shared_gateway, neighbours):
+    call = shared_gateway.redact("note", [*neighbours, "Please call Anders Okonkwo today", *reversed(neighbours)])
+    assert re.fullmatch(r"Please call <PERSON_NAME_\d+> today", call.arguments[len(neighbours)])
 
 
 def test_a_second_pass_leaves_placeholders(gateway):

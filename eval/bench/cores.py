@@ -13,6 +13,7 @@ from bench.processes import HttpClient, new_key, service
 from bench.report import duration, number, ratio, table
 from bench.sides import default_gateway, sender
 
+_MESSAGE_BYTES = 500
 _TICK_SECONDS = 0.001
 # A worker can still be starting when another already answers.
 _WARM_UP_SECONDS = 3
@@ -38,7 +39,9 @@ def _with_workers(workers: int, key: str, workloads: list[Workload]) -> list[flo
 
 def cores(plan: Plan) -> str:
     tickets = Workload(list(islice(inputs.tickets(), plan.sizes.rounds * 3)))
-    workloads, key = [plan.workloads()["calls"], tickets], new_key()
+    messages = Workload([part.call for part in plan.inputs.prose.cut(_MESSAGE_BYTES, plan.sizes.rounds)])
+    workloads, key = [plan.workloads()["calls"], tickets, messages], new_key()
+    labels = plan.labels["calls"], "A ticket with 3 values", f"{_MESSAGE_BYTES} bytes of prose"
     doors = {
         "Library threads": [isolated(_with_threads, threads, workloads) for threads in (1, 2)],
         f"Server workers, {CLIENTS} clients": [_with_workers(workers, key, workloads) for workers in (1, 2)],
@@ -46,7 +49,7 @@ def cores(plan: Plan) -> str:
     rows = (
         [door, label, number(one), number(two), ratio(two, one)]
         for door, rates in doors.items()
-        for label, one, two in zip((plan.labels["calls"], "A ticket with 3 values"), *rates, strict=True)
+        for label, one, two in zip(labels, *rates, strict=True)
     )
     return table(["Door", "Call", "Calls a second, with 1", "With 2", "Gain"], rows)
 

@@ -31,6 +31,8 @@ def check(marked, key=""):
         "«PHONE:(415) 555-0137» or «PHONE:555-123-4567» or «PHONE:020 7946 0958»",
         "call me on «PHONE:4155550137», Telefonnummer: «PHONE:089 1234567», 电话«PHONE:13800138000»",
         "«CREDIT_CARD:4111 1111 1111 1111» 12/28, «CREDIT_CARD:378282246310005», «CREDIT_CARD:2223003122003222»",
+        "charged for your order, «CREDIT_CARD:4111 1111 1111 1111», and the case, «PHONE:415-555-0137»",
+        '<a b="A «CREDIT_CARD:4111111111111111»">',
         "card number «CREDIT_CARD:1234-5678-9012-3456», cvv «SECRET:123»",
         "«BANK_ACCOUNT:DE89 3704 0044 0532 0130 00» BIC and «BANK_ACCOUNT:BE68 5390 0754 7034» FROM me",
         "account number «BANK_ACCOUNT:00771942», routing 021000021",

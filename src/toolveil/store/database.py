@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql
 
 _COMMIT_MODE = "toolveil_durable"
+# `executemany` gives up the GIL for each row, and waiting to get it back would keep SQLite locked for other workers.
+_ROWS_PER_INSERT = 24
 # In a forked child: the parent's connections, which it must neither use nor close, and the files that they have open.
 _inherited_pools: list[sa.Pool] = []
 _inherited_files: set[Path] = set()
@@ -36,10 +39,10 @@ def _postgresql_engine(url: sa.URL) -> sa.Engine:
 
 
 @cache
-def _insert_into(table: str, mark: str) -> str:
+def _insert_into(table: str, mark: str, rows: int) -> str:
     columns = metadata.tables[table].columns.keys()
-    marks = ", ".join(mark for _ in columns)
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+    marks = ", ".join([f"({', '.join(mark for _ in columns)})"] * rows)
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {marks} ON CONFLICT DO NOTHING"
 
 
 class Database:
@@ -97,8 +100,10 @@ class Database:
         """Insert those rows that are not there yet. Every call waits for this, so it goes straight to the driver."""
         with closing(connection.cursor()) as cursor:
             for table, rows in batch.items():
-                if rows:
-                    cursor.executemany(_insert_into(table, "?" if self.is_sqlite else "%s"), rows)
+                for start in range(0, len(rows), _ROWS_PER_INSERT):
+                    part = rows[start : start + _ROWS_PER_INSERT]
+                    statement = _insert_into(table, "?" if self.is_sqlite else "%s", len(part))
+                    cursor.execute(statement, list(chain.from_iterable(part)))
 
     @contextmanager
     def _access(self) -> Iterator[None]:

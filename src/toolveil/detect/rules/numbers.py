@@ -100,6 +100,8 @@ _ALL_SHAPES.Compile()
 _DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
 _SHORTEST_SHAPE = 9  # in characters
 _MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
+# "With your order, 4111..." names no order, and the loose letters of `<a b="A` do not spell ABA.
+_ENDS_NO_LABEL = re.compile(r"(?:,|(?:\b[A-Za-z][^\w.]+){2}[A-Za-z]\b)\W*\Z")
 _MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
 
 
@@ -123,7 +125,8 @@ def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: 
     in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 6, 0), start)
     if (shape.category == c.GOVERNMENT_ID or text[start] == "0") and " " in text[start:end] and in_longer_run:
         return True
-    return kind_before(text, start, most_words=0)[0] == HARMLESS
+    is_set_apart = _ENDS_NO_LABEL.search(text, max(start - 16, 0), start)
+    return not is_set_apart and kind_before(text, start, most_words=0)[0] == HARMLESS
 
 
 _CODE = re.compile(
