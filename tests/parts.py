@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 
 import pytest
 
@@ -13,6 +14,14 @@ def need(is_there, what):
     if os.environ.get("REQUIRE_ALL_PARTS"):
         pytest.fail(f"{what} is missing", pytrace=False)
     pytest.skip(f"{what} is missing", allow_module_level=True)
+
+
+def as_a_user():
+    """What to start a command with, since root ignores modes unless it gives up its capabilities."""
+    if os.geteuid():
+        return []
+    need(shutil.which("setpriv"), "setpriv")
+    return ["setpriv", "--inh-caps=-all", "--bounding-set=-all"]
 
 
 def need_module(name):

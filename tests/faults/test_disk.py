@@ -1,15 +1,13 @@
 """A full disk, a read-only state folder and a locked database."""
 
-import os
 import resource
-import shutil
 import sqlite3
 from contextlib import closing, contextmanager
 
 import pytest
 
 from tests.audit.trail import EMAIL, assert_recorded, wait_until
-from tests.parts import need
+from tests.parts import as_a_user
 from toolveil import Blocked, Cause, ToolveilError
 
 NO_LIMIT = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
@@ -64,21 +62,12 @@ def test_the_command_on_a_disk_that_fills_up(redacting, make_gateway):
     assert assert_recorded(make_gateway().store, []).records == 2
 
 
-@pytest.fixture
-def as_a_user():
-    """Root ignores modes unless it gives up its capabilities."""
-    if os.geteuid():
-        return []
-    need(shutil.which("setpriv"), "setpriv")
-    return ["setpriv", "--inh-caps=-all", "--bounding-set=-all"]
-
-
 @pytest.mark.parametrize("is_new", [True, False])
-def test_a_read_only_state_folder(make_gateway, redacting, as_a_user, home, is_new):
+def test_a_read_only_state_folder(make_gateway, redacting, home, is_new):
     home.mkdir() if is_new else make_gateway().close()
     for path in (*home.rglob("*"), home):
         path.chmod(path.stat().st_mode & 0o500)
-    code, errors = redacting(under=as_a_user).finish()
+    code, errors = redacting(under=as_a_user()).finish()
     assert code == 2
     problem = "Permission denied" if is_new else "its folder is read-only"
     assert errors.startswith(f"toolveil: cannot use {home / 'toolveil.db'}: {problem}")

@@ -2,10 +2,13 @@
 
 import os
 import stat
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 
+from tests.parts import as_a_user
 from toolveil import ConfigError
 from toolveil.cli.people import exporting
 from toolveil.saving import check_can_save, save
@@ -72,10 +75,10 @@ def test_a_folder_that_cannot_be_made_is_named(file):
         check_can_save(file / "a.xml")
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="root may write anywhere")
 @pytest.mark.parametrize("part", ["out", "out/report.json"])
 def test_read_only_is_named(file, tmp_path, part):
     file.touch()
     (tmp_path / part).chmod(0o500)
-    with pytest.raises(ConfigError, match="is read-only"):
-        check_can_save(file)
+    command = [*as_a_user(), sys.executable, "-m", "toolveil", "eval", "--sample=1", f"--json={file}"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert (ended.returncode, "is read-only" in ended.stderr) == (2, True)
