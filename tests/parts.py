@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -22,6 +23,18 @@ def as_a_user():
         return []
     need(shutil.which("setpriv"), "setpriv")
     return ["setpriv", "--inh-caps=-all", "--bounding-set=-all"]
+
+
+@contextmanager
+def files_end_at(size):
+    """A full disk, for this process."""
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
 def need_module(name):

@@ -38,12 +38,6 @@ LAST_NAMES = ("Holt", "Nowak", "Mensah", "Tanaka", "Silva", "Novak", "Iyer", "Cl
 ODD_PIECES = [*" \n\t¶▁■\x01\u0308\ud800😀'=(+-.王ß", "Mira", "Holt", "14 Alder Road", "<PHONE_1>", "pw x9!", "a@b.org"]
 
 
-@pytest.fixture(scope="module")
-def shared_gateway(tmp_path_factory):
-    with Gateway(Policy(store={"home": tmp_path_factory.mktemp("home")})) as default:
-        yield default
-
-
 @pytest.fixture
 def gateway():
     with Gateway() as default:
@@ -122,8 +116,8 @@ def test_long_text_is_read_to_its_end(screen, length):
 
 
 @given(st.lists(st.lists(st.sampled_from(ODD_PIECES), max_size=12).map("".join), max_size=4))
-def test_odd_neighbours_neither_block_a_call_nor_hide_a_name(shared_gateway, neighbours):
-    call = shared_gateway.redact("note", [*neighbours, "Please call Anders Okonkwo today", *reversed(neighbours)])
+def test_odd_neighbours_neither_block_a_call_nor_hide_a_name(gateway, neighbours):
+    call = gateway.redact("note", [*neighbours, "Please call Anders Okonkwo today", *reversed(neighbours)])
     assert re.fullmatch(r"Please call <PERSON_NAME_\d+> today", call.arguments[len(neighbours)])
 
 

@@ -115,11 +115,9 @@ class Stream:
         source = rng.choices(list(SHARES), list(SHARES.values()))[0]
         if source.startswith("synthetic"):
             example = self._synthetic.field() if source.endswith("field") else self._synthetic.table()
-        else:
-            # Public text keeps more of its names: they are real ones, in their real places.
-            example = self._refilled(self._crossed(rng.choice(self._pools[source])), 0.5 if "." in source else 1)
-        if source.startswith("synthetic"):
             return self._recased(self._placed(example))
+        # Public text keeps more of its names: they are real ones, in their real places.
+        example = self._refilled(self._crossed(rng.choice(self._pools[source])), 0.5 if "." in source else 1)
         if source in ("own text", "own sentences") and rng.random() < 0.18:
             return self._placed(self._document(example))
         return self._recased(self._placed(self._jumbled(example)))

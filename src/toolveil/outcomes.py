@@ -6,12 +6,16 @@ from typing import Any
 from toolveil.call import Finding, SanitizedCall
 from toolveil.errors import Blocked, Held
 
-# `asdict` would copy each value deeply, which takes as long as finding it did.
-_MEMBERS = [field.name for field in fields(Finding)]
+FINDING_MEMBERS = tuple(field.name for field in fields(Finding))
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    # `asdict` would copy each value deeply, which takes as long as finding it did.
+    return {name: getattr(finding, name) for name in FINDING_MEMBERS}
 
 
 def outcome_json(outcome: SanitizedCall | Blocked) -> dict[str, Any]:
-    findings = [{name: getattr(finding, name) for name in _MEMBERS} for finding in outcome.findings]
+    findings = list(map(finding_json, outcome.findings))
     if isinstance(outcome, Blocked):
         fate = {"status": "held", "id": outcome.id} if isinstance(outcome, Held) else {"status": "blocked"}
         return fate | {"tool_name": outcome.tool_name, "reason": outcome.reason, "findings": findings}

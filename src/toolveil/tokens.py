@@ -120,7 +120,7 @@ class StreamRestorer:
             return match[0]
         if match[2] != "]":
             return quote(value, safe="", errors="surrogatepass")
-        return jsontext.quote(value)[1:-1] if self._in_json else value
+        return jsontext.dumps(value)[1:-1] if self._in_json else value
 
     def finish(self) -> str:
         held, self._held = self._held, ""

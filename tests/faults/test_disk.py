@@ -2,24 +2,15 @@
 
 import resource
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from tests.audit.trail import EMAIL, assert_recorded, wait_until
-from tests.parts import as_a_user
+from tests.parts import as_a_user, files_end_at
 from toolveil import Blocked, Cause, ToolveilError
 
 NO_LIMIT = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
-
-
-@contextmanager
-def files_end_at(size):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, NO_LIMIT)
 
 
 def assert_blocked(guard, reason):

@@ -4,16 +4,15 @@ import os
 import stat
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
 
-from tests.parts import as_a_user
+from tests.parts import as_a_user, files_end_at
 from toolveil import ConfigError
 from toolveil.cli.people import exporting
 from toolveil.saving import check_can_save, save
 
-resource = pytest.importorskip("resource")
+pytest.importorskip("resource")  # these tests need POSIX
 ROOM = 1 << 20
 
 
@@ -23,25 +22,15 @@ def file(tmp_path):
     return tmp_path / "out/report.json"
 
 
-@contextmanager
-def little_room():
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (ROOM, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-
-
 def test_a_full_disk_keeps_the_old_file(file):
     file.write_text("old")
-    with pytest.raises(ConfigError, match=r"cannot write .*report\.json: File too large"), little_room():
+    with pytest.raises(ConfigError, match=r"cannot write .*report\.json: File too large"), files_end_at(ROOM):
         save(file, "x" * (ROOM + 1))
     assert [each.read_text() for each in file.parent.iterdir()] == ["old"]
 
 
 def test_an_export_whose_last_piece_does_not_fit_is_removed(file):
-    with pytest.raises(ConfigError, match=r"cannot write .*report\.json"), little_room(), exporting(file) as write:
+    with pytest.raises(ConfigError, match=r"cannot write .*report\.json"), files_end_at(ROOM), exporting(file) as write:
         write(["x" * ROOM, "x"])
     assert not file.exists()
 

@@ -55,10 +55,6 @@ def number_text(number: float) -> str:
         raise Blocked("a number has more digits than Python will write", Cause.UNREADABLE) from None
 
 
-def quote(text: str) -> str:
-    return dumps(text)
-
-
 def dumps(value: Any) -> str:
     """Write what `loads` read, on one line that can be encoded as UTF-8, lone surrogates included."""
     text = _written(value)

@@ -37,7 +37,7 @@ _MAY_BE_ENCODED = re.compile(rf"%|&|\\|://|mailto:|\?\w+=|{_TAG.pattern}")
 _ONE_ENTITY = re.compile(_ENTITY)
 _ONE_PERCENT = re.compile(_PERCENT)
 
-_JSON = Encoding("json", lambda text: jsontext.quote(text)[1:-1], True)
+_JSON = Encoding("json", lambda text: jsontext.dumps(text)[1:-1], True)
 _URL = Encoding("url", lambda text: quote(text, safe="", errors="surrogatepass"), True)
 _MARKUP = Encoding("markup", html.escape, True)
 _PERHAPS_MARKUP = Encoding("entities", html.escape, False)

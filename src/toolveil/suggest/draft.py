@@ -46,7 +46,7 @@ def _notes(traffic: ToolTraffic) -> Iterator[str]:
 def _table(name: str, traffic: ToolTraffic) -> Iterator[str]:
     needed = [item for item in sorted(traffic.spots.items()) if item[1].is_probably_needed and _can_be_named(*item)]
     if needed:
-        yield f"[tools.{jsontext.quote(glob.escape(name))}]"
+        yield f"[tools.{jsontext.dumps(glob.escape(name))}]"
         yield "allow = ["
         yield from (f"    # {_selector(spot)},  # {_evidence(spot, tally)}" for spot, tally in needed)
         yield "]"
@@ -61,7 +61,7 @@ def _can_be_named(spot: Spot, tally: Tally) -> bool:
 
 
 def _selector(spot: Spot) -> str:
-    path = jsontext.quote(HIDDEN_KEY.sub("*", spot.path) or "**")
+    path = jsontext.dumps(HIDDEN_KEY.sub("*", spot.path) or "**")
     return f'{{path = {path}, categories = ["{spot.category}"]}}'
 
 

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from toolveil.call import Finding
 from toolveil.errors import NotFound, Refused
+from toolveil.outcomes import FINDING_MEMBERS, finding_json
 from toolveil.store import Store
 from toolveil.store.notes import Notes
 from toolveil.store.tables import audit_records, audit_values, same_place, show_time, trail_counts, trail_lookup
@@ -21,7 +22,6 @@ from toolveil.trail.rollup import catch_up
 MOST_PER_PAGE = 1000
 _record, _value, _count = audit_records.c, audit_values.c, trail_counts.c
 _RECORD_NAMES = _record.keys()
-_FINDING_NAMES = ("category", "path", "placeholder", "detector", "action")
 _CURSOR = re.compile(r"(\d{1,18})-([0-9a-f]{1,32})-(\d{1,18})")
 
 _Place = tuple[int, str, int]
@@ -47,11 +47,11 @@ class Record:
 
     def as_json(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in _RECORD_NAMES}
-        return {"time": show_time(self.at)} | facts | {"findings": list(map(_finding_json, self.findings))}
+        return {"time": show_time(self.at)} | facts | {"findings": list(map(_unrevealing, self.findings))}
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
-    members = {name: getattr(finding, name) for name in _FINDING_NAMES}
+def _unrevealing(finding: Finding) -> dict[str, Any]:
+    members = finding_json(finding)
     # A masked placeholder shows a part of its value.
     return members | {"placeholder": "***"} if "***" in (finding.placeholder or "") else members
 
@@ -148,7 +148,7 @@ class Trail:
             yield audit_records, places.where(_record.at.between(max(first, since), min(last, until - 1)))
 
 
-_WITH_VALUES = sa.select(audit_records, *_value[_FINDING_NAMES]).select_from(
+_WITH_VALUES = sa.select(audit_records, *_value[FINDING_MEMBERS]).select_from(
     audit_records.outerjoin(audit_values, same_place(audit_records, audit_values))
 )
 _ONE = _WITH_VALUES.where(_record.chain == sa.bindparam("of"), _record.seq == sa.bindparam("number")).order_by(
