@@ -10,6 +10,7 @@ from toolveil import forks
 from toolveil.call import Action, Finding, Request, SanitizedCall
 from toolveil.decide import Decision, Judge, Paths
 from toolveil.detect import Scan
+from toolveil.detect.known import spreads
 from toolveil.detect.phrases import comparable
 from toolveil.errors import Blocked
 from toolveil.payload import Field, Kind, Payload, jsontext
@@ -202,7 +203,7 @@ class Inspection:
     def _decide(self) -> None:
         self.decisions = self._judge.decide(self.scan, self.session.declared)
         if self.session.remembers:
-            self.session.seen.learn((decision.span.category, decision.span.text) for decision in self.decisions)
+            self.session.seen.learn((d.span.category, d.span.text) for d in self.decisions if spreads(d.span))
         self._redactions = [decision for decision in self.decisions if decision.action == "redacted"]
         self._judge.enforce(self.scan, self.decisions)
 

@@ -12,6 +12,9 @@ from toolveil.policy import ToolPolicy
 # Stands in for text that is already accounted for. Parsing removes it from the input, so it cannot be forged.
 TAKEN = "\x00"
 
+# A find with this score stands wherever it is, and is looked for everywhere else.
+SURE = 0.98
+
 _SHORT = 200
 _FREE = re.compile(rb"\x00+")
 _CORE = re.compile(r"[^\W_](?:.*[^\s\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e])?", re.DOTALL)
@@ -23,6 +26,10 @@ class Span(NamedTuple):
     end: int
     category: str
     detector: str
+    # How likely the value is to be personal. Only the tagger says less than 1.
+    score: float = 1.0
+    # The name of the rule that found it, if one did.
+    rule: str = ""
 
     @property
     def text(self) -> str:
@@ -87,7 +94,8 @@ class Scan:
     def add(self, spans: Iterable[Span]) -> list[Span]:
         """Keep the parts of `spans` that nothing has claimed, and return them."""
         added: list[Span] = []
-        for field, start, end, category, detector in spans:
+        for span in spans:
+            field, start, end, category = span[:4]
             if not 0 <= start <= end <= len(field.text):
                 raise Blocked("a detector returned a span that lies outside its field", Cause.INTERNAL)
             if field.blobs and (blobs := _blobs_touched(field, start, end)):
@@ -97,7 +105,7 @@ class Scan:
             claims = self._claims_in(field)
             for first, last in claims.free_parts(start, end):
                 claims.take(first, last)
-                added.append(Span(field, first, last, category, detector))
+                added.append(Span(field, first, last, *span[3:]))
         self.spans += added
         return added
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 
 from toolveil import categories, forks
-from toolveil.detect import Scan, Span
+from toolveil.detect import SURE, Scan, Span
 from toolveil.detect.phrases import Phrases, may_occur, vocabulary_of, words_of
 from toolveil.payload import Kind
 
@@ -33,6 +33,17 @@ _ALSO_WORDS = frozenset(
 _SHORTEST_NUMBER = 7
 _ID_START = re.compile(r"(?<![\w/-])[a-z_]*\Z")
 _USER_ID = re.compile(r"[a-z]{1,30}_[a-z]{1,30}_\d{2,8}(?![\w-]|\.\w)")
+
+# Two words apart, or as many Chinese characters as a family and a given name have together.
+_SEVERAL_WORDS = re.compile(r"\w\W*\s\W*\w")
+_FULL_NAME = re.compile(r"[^\W\d_][_.+·・][^\W\d_]|[\u3400-\u9fff]{3}")
+
+
+def spreads(span: Span) -> bool:
+    """Whether a find is looked for in other places and later calls. A doubtful single word may be a mistake."""
+    if span.score >= SURE or _SEVERAL_WORDS.search(span.text):
+        return True
+    return span.category == categories.PERSON_NAME and bool(_FULL_NAME.search(span.text))
 
 
 def is_distinctive(value: str, category: str, *, is_declared: bool = False) -> bool:
@@ -84,7 +95,7 @@ def repeats(scan: Scan, found: Iterable[Span]) -> Iterator[Span]:
     """The other places in this call where the values stand."""
     # Most values stand only once, and ruling one out costs far less than learning it.
     vocabulary = vocabulary_of(set(map(scan.remaining, scan.fields)))
-    values = dict.fromkeys((span.category, span.text) for span in found)
+    values = dict.fromkeys((span.category, span.text) for span in found if spreads(span))
     return KnownValues(value for value in values if may_occur(value[1], vocabulary)).detect(scan)
 
 

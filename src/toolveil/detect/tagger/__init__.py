@@ -105,7 +105,7 @@ class Tagger:
             start, end = (place - starts[number] + passage.start for place in (start, end))
             is_enough = passage.fields[0].kind is Kind.STRING or likelihood >= _LEAST_TO_BLOCK
             if is_enough and start < passage.own.stop and end > passage.own.start:
-                spans += [Span(field, start, end, category, "tagger") for field in passage.fields]
+                spans += [Span(field, start, end, category, "tagger", likelihood) for field in passage.fields]
         return spans
 
 
