@@ -19,8 +19,8 @@ from toolveil.detect.llm.stopwatch import Stopwatch
 from toolveil.errors import Cause, ConfigError, ToolveilError
 from toolveil.evaluation.cases import Case, load_cases, sample
 from toolveil.evaluation.score import Outcome, Scorer
-from toolveil.evaluation.trial import trial_gateway
 from toolveil.policy import load_policy
+from toolveil.trial import trial_gateway
 
 COLUMNS = (
     "Reply form",

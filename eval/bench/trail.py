@@ -13,10 +13,10 @@ from bench.processes import new_key, run, service
 from bench.records import CATEGORIES, TOOLS, call_id, fill
 from bench.report import duration, table
 from toolveil import load_policy
+from toolveil.oversight.trail import Filter, Trail, catch_up
+from toolveil.oversight.trail.filters import DAY
 from toolveil.store import Store
 from toolveil.store.tables import now, show_time
-from toolveil.trail import Filter, Trail, catch_up
-from toolveil.trail.filters import DAY
 
 _DAYS = 90
 _SHORT = 1000

@@ -9,9 +9,9 @@ from typing import Any
 
 import tenacity
 
-from toolveil import forks
-from toolveil.logs import log
 from toolveil.policy import AlertSettings, Webhook
+from toolveil.support import forks
+from toolveil.support.logs import log
 
 _SECONDS_TO_ANSWER = 5
 _SECONDS_TO_FINISH = 10

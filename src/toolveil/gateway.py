@@ -7,21 +7,21 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from toolveil import forks
 from toolveil.call import Request, SanitizedCall
-from toolveil.decide import Judge, cached_by_name
 from toolveil.detect import Detector
 from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked, Cause, as_blocked
 from toolveil.guard import guarded
-from toolveil.inspection import Inspection
+from toolveil.pipeline.decide import Judge, cached_by_name
+from toolveil.pipeline.draft import Draft
+from toolveil.pipeline.hold import Holding, Wait
+from toolveil.pipeline.inspection import Inspection
+from toolveil.pipeline.record import Recorder
 from toolveil.policy import Policy, load_policy
-from toolveil.recorder import Recorder
-from toolveil.review.draft import Draft
-from toolveil.review.holding import Holding, Wait
 from toolveil.session import Known, Session, current_session
 from toolveil.store import Store
 from toolveil.store.vault import DEFAULT_TTL
+from toolveil.support import forks
 
 if TYPE_CHECKING:
     import httpx2

@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from toolveil import forks
 from toolveil.call import Finding, Request, SanitizedCall
 from toolveil.categories import canonical
 from toolveil.detect.known import KnownValues
@@ -16,10 +15,11 @@ from toolveil.detect.phrases import comparable
 from toolveil.errors import Blocked, StoreError
 from toolveil.payload import Spellings
 from toolveil.payload.objects import from_plain, to_plain
+from toolveil.pipeline.tokens import MemoryTokens, StreamRestorer, TokenPlaces, Tokens, Wanted
 from toolveil.placeholders import Placeholders, token_category
 from toolveil.policy import Style
 from toolveil.store.chain import Entry
-from toolveil.tokens import MemoryTokens, StreamRestorer, TokenPlaces, Tokens, Wanted
+from toolveil.support import forks
 from toolveil.tool_errors import aredacting_errors, redacting_errors
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@ import logging
 import pytest
 from typer.testing import CliRunner
 
+from tests.cli.conftest import run  # noqa: F401
 from tests.evaluation.calls import dataset, save
 from toolveil.cli import app
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.evaluation.calls import save, written
-from toolveil.bundled import bundled_folder
 from toolveil.errors import ToolveilError
+from toolveil.support.bundled import bundled_folder
 
 
 class Model(BaseHTTPRequestHandler):

@@ -9,7 +9,7 @@ from tests.evaluation.calls import dataset, save, written
 from tests.parts import need, need_module
 from toolveil import Policy
 from toolveil.evaluation.runner import stage_policies
-from toolveil.evaluation.trial import trial_gateway
+from toolveil.trial import trial_gateway
 
 FILES = {"--json": "r.json", "--markdown": "r.md", "--junit": "r.xml", "--html": "r.html"}
 ALL_REPORTS = [part for option in FILES.items() for part in option]

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.alerts.loopback import serve  # noqa: F401
-from tests.audit.trail import EMAIL
+from tests.store.trail import EMAIL
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
 

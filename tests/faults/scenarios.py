@@ -9,7 +9,7 @@ import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.audit.trail import EMAIL
+from tests.store.trail import EMAIL
 from toolveil import Blocked, Gateway, Policy
 
 RULES = Policy(rules_only=True)

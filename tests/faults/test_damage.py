@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from tests.audit.test_outages import BREAK, MEND
-from tests.audit.trail import EMAIL, assert_recorded, execute, wait_until
+from tests.store.test_outages import BREAK, MEND
+from tests.store.trail import EMAIL, assert_recorded, execute, wait_until
 from toolveil import ConfigError, ToolveilError
 from toolveil.store.integrity import check_trail
 

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.audit.trail import EMAIL, assert_recorded, wait_until
 from tests.parts import as_a_user, files_end_at
+from tests.store.trail import EMAIL, assert_recorded, wait_until
 from toolveil import Blocked, Cause, ToolveilError
 
 NO_LIMIT = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)

@@ -1,4 +1,4 @@
-"""The LLM or the alert endpoint is down. tests/llm and tests/alerts hold the other ways in which they fail."""
+"""The LLM or the alert endpoint is down. tests/detect/llm and tests/alerts hold the other ways in which they fail."""
 
 import threading
 import tracemalloc
@@ -6,8 +6,8 @@ import tracemalloc
 import pytest
 
 from tests.alerts.loopback import hang
-from tests.audit.trail import EMAIL, rows
 from tests.postgres import free_port
+from tests.store.trail import EMAIL, rows
 from toolveil.alerts import Alert, Alerts
 from toolveil.policy import AlertSettings
 

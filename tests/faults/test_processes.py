@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from tests.audit.trail import EMAIL, assert_recorded
-from tests.llm.model import completion
+from tests.detect.llm.model import completion
+from tests.store.trail import EMAIL, assert_recorded
 
 
 def test_ctrl_c_at_any_moment_loses_no_record_of_a_released_call(database, scenario, make_gateway):

@@ -1,2 +1,1 @@
-from tests.alerts.loopback import serve  # noqa: F401
-from tests.frameworks.conftest import model  # noqa: F401
+from tests.integrations.conftest import model  # noqa: F401

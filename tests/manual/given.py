@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.frameworks.model import TOKEN
-from tests.llm.model import completion, honest_reply
+from tests.detect.llm.model import completion, honest_reply
+from tests.integrations.model import TOKEN
 from tests.manual.reader import TOP
-from tests.mcp_proxy.wire import ENVELOPE, line, text_of
+from tests.mcp.wire import ENVELOPE, line, text_of
 from tests.parts import need_module
 from toolveil import Gateway, Held, Policy
 
@@ -134,7 +134,7 @@ def an_anthropic_reply(reader, fixture):
 
 @given("mcp.md", "MCP proxy")
 def a_help_desk(reader, fixture):
-    from tests.mcp_proxy.test_sdk import serving
+    from tests.mcp.test_sdk import serving
 
     params = {"name": "echo", "arguments": {"text": EMAIL}, "_meta": ENVELOPE}
     Path("client.jsonl").write_bytes(line({"id": 1, "method": "tools/call", "params": params}) + b"\n")

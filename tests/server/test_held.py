@@ -6,13 +6,13 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.oversight.people import desk_for, hold, rows
 from tests.parts import need_module
-from tests.review.people import desk_for, hold, rows
 from tests.server.running import said, wait_until
 from toolveil import Policy
+from toolveil.oversight.trail import Trail
 from toolveil.store.api_keys import ApiKeys, Role
 from toolveil.store.tables import audit_originals, reviews, trail_progress
-from toolveil.trail import Trail
 
 CALL = {"tool_name": "send", "arguments": {"to": "mira@example.com", "price": 1.5}}
 SANITIZED = {"to": "<EMAIL_1>", "price": 1.5}

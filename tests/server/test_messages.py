@@ -7,7 +7,7 @@ import pytest
 
 from tests.parts import need_module
 from tests.server.running import said, wait_until
-from toolveil.review.desk import Desk
+from toolveil.oversight.review.desk import Desk
 from toolveil.store.api_keys import ApiKeys, Role
 from toolveil.store.tables import audit_records
 

@@ -8,10 +8,10 @@ from itertools import count
 import pytest
 import sqlalchemy as sa
 
-from tests.console.visitor import Visitor
+from tests.oversight.people import desk_for, hold
 from tests.parts import need_module
 from tests.postgres import Postgres, free_port
-from tests.review.people import desk_for, hold
+from tests.server.console.visitor import Visitor
 from tests.server.running import Running, said, settings, wait_until
 from toolveil import ConfigError, Gateway, Policy, load_policy
 from toolveil.server.gateways import read_policies

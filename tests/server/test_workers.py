@@ -12,9 +12,9 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.console.visitor import Visitor
+from tests.oversight.people import desk_for
 from tests.postgres import free_port
-from tests.review.people import desk_for
+from tests.server.console.visitor import Visitor
 from tests.server.running import Running, said, settings, wait_until
 from toolveil import Gateway, Policy
 from toolveil.store.integrity import check_trail

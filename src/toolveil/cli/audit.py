@@ -27,8 +27,8 @@ def verify(
     policy: PolicyOption = None,
 ) -> None:
     """Find edited, removed and reordered records. Exits with 1 if there are any."""
-    from toolveil.saving import save
-    from toolveil.trail import verify_and_remember
+    from toolveil.oversight.trail import verify_and_remember
+    from toolveil.support.saving import save
 
     earlier = _read_heads(heads) if heads else []
     with open_store(policy) as store:
@@ -51,7 +51,7 @@ def move_key(
     """Move the private audit key off this host. The gateway goes on writing, and cannot read its own trail."""
     from toolveil.policy import load_policy
     from toolveil.store import Store
-    from toolveil.store.files import write_private
+    from toolveil.support.files import write_private
 
     with Store(load_policy(policy)) as store:
         keys = store.keys

@@ -24,8 +24,8 @@ from toolveil.cli.people import (
 )
 
 if TYPE_CHECKING:
-    from toolveil.breakglass.erasure import Erased
-    from toolveil.breakglass.grants import BreakGlass, Grant
+    from toolveil.oversight.breakglass.erasure import Erased
+    from toolveil.oversight.breakglass.grants import BreakGlass, Grant
 
 app = typer.Typer()
 
@@ -48,7 +48,7 @@ def request(
     policy: PolicyOption = None,
 ) -> None:
     """Ask to read or erase originals. Name a call, a time range or a person. Prints the request's id."""
-    from toolveil.breakglass.originals import Scope
+    from toolveil.oversight.breakglass.originals import Scope
 
     given = {categories.EMAIL: email, categories.PHONE: phone, categories.PERSON_NAME: name}
     person = {value: category for category, values in given.items() for value in values or ()}
@@ -97,9 +97,9 @@ def read(
     policy: PolicyOption = None,
 ) -> None:
     """Write the originals that your grant covers. Exits with 1 if some could not be opened."""
-    from toolveil.breakglass.originals import Opened
+    from toolveil.oversight.breakglass.originals import Opened
+    from toolveil.oversight.trail.export import csv_lines, json_array
     from toolveil.store.keys import load_private_keys
-    from toolveil.trail.export import csv_lines, json_array
 
     private_keys, problems = load_private_keys(private_key), Counter[str]()
 
@@ -126,7 +126,7 @@ def erase(id: IdArgument, policy: PolicyOption = None) -> None:
 @app.command()
 def retention(policy: PolicyOption = None) -> None:
     """Erase originals older than store.retention_days. Also deletes expired held calls and grants."""
-    from toolveil.breakglass.upkeep import apply_retention
+    from toolveil.oversight.breakglass.upkeep import apply_retention
     from toolveil.policy import load_policy
 
     days = load_policy(policy).store.retention_days
@@ -142,7 +142,7 @@ def rotate_key(
     policy: PolicyOption = None,
 ) -> None:
     """Seal originals to a new key from now on. Older ones still open with the old private key."""
-    from toolveil.breakglass.upkeep import rotate_audit_key
+    from toolveil.oversight.breakglass.upkeep import rotate_audit_key
 
     with open_store(policy) as store:
         path = rotate_audit_key(store, folder)
@@ -152,7 +152,7 @@ def rotate_key(
 
 @contextmanager
 def _break_glass(policy: Path | None) -> Iterator["BreakGlass"]:
-    from toolveil.breakglass.grants import BreakGlass
+    from toolveil.oversight.breakglass.grants import BreakGlass
 
     with signed_in(policy) as (store, key):
         yield BreakGlass(store, key)

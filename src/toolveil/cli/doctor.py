@@ -22,7 +22,7 @@ def doctor(
     """Check the policy, detectors, store, audit key, alerts and LLM. Exits with 1 if a check fails."""
     from rich.text import Text
 
-    from toolveil.doctor import examine
+    from toolveil.evaluation.doctor import examine
 
     logging.getLogger("toolveil").setLevel(logging.CRITICAL)  # a probe's block is reported as a check
     terminal, has_failed = console(), False

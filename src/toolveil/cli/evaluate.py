@@ -48,7 +48,7 @@ def evaluate(
     """Measure leaks and damage on labelled calls. With a baseline, exits with 1 on a regression."""
     from importlib.metadata import version
 
-    from toolveil.cli import evaluating
+    from toolveil.cli import eval_steps
     from toolveil.evaluation import formats
     from toolveil.evaluation.cases import DatasetError, load_cases, sample
     from toolveil.evaluation.gate import Limits, Verdict, judge, read_baseline, write_baseline
@@ -57,10 +57,10 @@ def evaluate(
 
     if update_baseline and not baseline:
         raise ConfigError("--update-baseline needs --baseline FILE")
-    renderers = (formats.as_json, formats.as_markdown, formats.as_junit, evaluating.as_html)
+    renderers = (formats.as_json, formats.as_markdown, formats.as_junit, eval_steps.as_html)
     outputs = [(file, render) for file, render in zip((json, markdown, junit, html), renderers, strict=True) if file]
     written = [file for file in (json, markdown, junit, html, record, update_baseline and baseline) if file]
-    evaluating.check_targets(written, [*(datasets or ()), policy, replay, None if update_baseline else baseline])
+    eval_steps.check_targets(written, [*(datasets or ()), policy, replay, None if update_baseline else baseline])
 
     settings = load_policy(policy)
     cases = load_cases(datasets or (), settings.all_categories)
@@ -72,7 +72,7 @@ def evaluate(
     if not (cases or baseline or given):
         raise DatasetError("the dataset has no cases")
 
-    stages = evaluating.run_stages(cases, settings, record, replay)
+    stages = eval_steps.run_stages(cases, settings, record, replay)
     outcomes = list(stages.values())[-1]
     verdict = judge(outcomes, limits, old) if baseline or given else None
     if baseline and verdict and update_baseline:  # a regression can be accepted; the floors still hold
@@ -83,9 +83,9 @@ def evaluate(
     about |= {"LLM": settings.llm.model + " (replayed, so not timed)" * bool(replay)} if settings.llm else {}
     report = Report(stages, about, verdict, show_values)
 
-    evaluating.show(report, stderr=any(str(file) == "-" for file, _ in outputs))
+    eval_steps.show(report, stderr=any(str(file) == "-" for file, _ in outputs))
     for file, render in outputs:
-        evaluating.write(file, render(report), private=show_values)
+        eval_steps.write(file, render(report), private=show_values)
     if verdict and verdict.failures:
         if update_baseline:
             console(stderr=True).print("The baseline was not updated.")

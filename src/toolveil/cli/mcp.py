@@ -10,7 +10,7 @@ from toolveil.cli.common import PolicyOption, printable
 from toolveil.errors import ConfigError
 
 if TYPE_CHECKING:
-    from toolveil.integrations.mcp.link import Upstream
+    from toolveil.mcp.link import Upstream
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def mcp(
     policy: PolicyOption = None,
 ) -> None:
     """Redact what a client sends to an MCP server, as a proxy."""
-    from toolveil.integrations.mcp import stdio
+    from toolveil.mcp import stdio
 
     if reason := stdio.run(policy, _upstream(command, url, header)):
         print(f"toolveil: {printable(reason)}", file=sys.stderr)
@@ -40,13 +40,13 @@ def _upstream(command: list[str] | None, url: str | None, headers: list[str] | N
     if command and url is None:
         if headers:
             raise ConfigError("--header goes with --url")
-        from toolveil.integrations.mcp.process import ProcessUpstream
+        from toolveil.mcp.process import ProcessUpstream
 
         return ProcessUpstream(command)
     if command or url is None:
         raise ConfigError("name one server: toolveil mcp -- COMMAND..., or toolveil mcp --url URL")
     if not find_spec("mcp"):
         raise ConfigError("--url needs toolveil's mcp extra")
-    from toolveil.integrations.mcp.http import HttpUpstream
+    from toolveil.mcp.http import HttpUpstream
 
     return HttpUpstream(url, headers or ())

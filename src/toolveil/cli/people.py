@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _time(text: str) -> int:
-    from toolveil.trail import parse_time
+    from toolveil.oversight.trail import parse_time
 
     return parse_time(text)
 
@@ -54,7 +54,7 @@ def signed_in(policy: Path | None) -> Iterator[tuple["Store", "ApiKey"]]:
 
 def visible_account(store: "Store", asked: str | None, *roles: Role) -> str | None:
     """The operator, who has the database anyway, needs no key for metadata. With a key, its limits apply."""
-    from toolveil.access import require
+    from toolveil.oversight.access import require
 
     if not os.environ.get("TOOLVEIL_KEY"):
         return asked

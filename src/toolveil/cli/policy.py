@@ -13,7 +13,7 @@ from toolveil.errors import ConfigError
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from toolveil.suggest.survey import Survey, ToolTraffic
+    from toolveil.evaluation.suggest.survey import Survey, ToolTraffic
 
 app = typer.Typer(help="Policies.", no_args_is_help=True)
 
@@ -25,10 +25,10 @@ def suggest(
     output: Annotated[Path | None, typer.Option(help="A new file for the draft. Default: standard output.")] = None,
 ) -> None:
     """Show what would be redacted or blocked, and draft a policy. Exits with 1 if a line could not be read."""
+    from toolveil.evaluation.suggest.draft import draft_policy
+    from toolveil.evaluation.suggest.survey import survey_of
     from toolveil.policy.loading import load_policy, policy_file
-    from toolveil.saving import check_can_save, save
-    from toolveil.suggest.draft import draft_policy
-    from toolveil.suggest.survey import survey_of
+    from toolveil.support.saving import check_can_save, save
 
     if output and output.exists():
         raise ConfigError(f"{output} exists already; name a new file")
@@ -49,8 +49,8 @@ def suggest(
 
 
 def _read(file: Path, survey: "Survey") -> bool:
-    from toolveil.callfile import read_records
-    from toolveil.integrations.calls import read_call
+    from toolveil.formats.callfile import read_records
+    from toolveil.formats.calls import read_call
 
     all_read = True
     with open_lines(file, show_progress=True) as lines:

@@ -9,13 +9,13 @@ import typer
 
 from toolveil.cli.common import PolicyOption, console, open_lines, printable
 from toolveil.errors import Blocked
-from toolveil.integrations.calls import read_call
-from toolveil.outcomes import outcome_json
+from toolveil.formats.calls import read_call
+from toolveil.formats.outcomes import outcome_json
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from toolveil.callfile import Record
+    from toolveil.formats.callfile import Record
     from toolveil.gateway import Gateway
 
 _COLOURS = {"allowed": "green", "observed": "cyan", "held": "yellow", "blocked": "red"}
@@ -29,7 +29,7 @@ def redact(
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines to a terminal too.")] = False,
 ) -> None:
     """Redact tool calls. Writes one line a call, and exits with 1 if any was blocked or held."""
-    from toolveil.callfile import read_records
+    from toolveil.formats.callfile import read_records
     from toolveil.payload import jsontext
 
     terminal = console() if sys.stdout.isatty() and not as_json else None

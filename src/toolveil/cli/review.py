@@ -26,7 +26,7 @@ from toolveil.cli.people import (
 from toolveil.roles import Role
 
 if TYPE_CHECKING:
-    from toolveil.review.desk import Desk, Shown
+    from toolveil.oversight.review.desk import Desk, Shown
 
 app = typer.Typer(help="Calls that wait for a person. All but `list` need TOOLVEIL_KEY.", no_args_is_help=True)
 
@@ -37,9 +37,9 @@ _STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yello
 @app.command("list")
 def list_calls(account: AccountOption = None, as_json: JsonOption = False, policy: PolicyOption = None) -> None:
     """Show the held calls, and blocked ones kept for inspection."""
-    from toolveil.review.queue import Queue
+    from toolveil.oversight.trail.export import json_lines
+    from toolveil.store.review_queue import Queue
     from toolveil.store.tables import show_time
-    from toolveil.trail.export import json_lines
 
     with open_store(policy) as store:
         items = Queue(store).items(visible_account(store, account, Role.REVIEWER, Role.AUDITOR))
@@ -90,7 +90,7 @@ def reject(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -
 @app.command()
 def export(output: OutputOption = None, policy: PolicyOption = None) -> None:
     """Write reviewers' corrections as cases for `toolveil eval`. Their values are invented."""
-    from toolveil.trail.export import json_lines
+    from toolveil.oversight.trail.export import json_lines
 
     with _desk(policy) as desk, exporting(output) as write:
         write(json_lines(desk.corrections()))
@@ -98,7 +98,7 @@ def export(output: OutputOption = None, policy: PolicyOption = None) -> None:
 
 @contextmanager
 def _desk(policy: Path | None) -> Iterator["Desk"]:
-    from toolveil.review.desk import Desk
+    from toolveil.oversight.review.desk import Desk
 
     with signed_in(policy) as (store, key):
         yield Desk(store, key)

@@ -27,7 +27,7 @@ from toolveil.cli.people import (
 from toolveil.roles import Role
 
 if TYPE_CHECKING:
-    from toolveil.trail import Filter, Record
+    from toolveil.oversight.trail import Filter, Record
 
 app = typer.Typer()
 
@@ -47,7 +47,7 @@ def _filter(
     session: _Id = "",
     trace: _Id = "",
 ) -> "Filter":
-    from toolveil.trail import Filter
+    from toolveil.oversight.trail import Filter
 
     return Filter(
         since, until, canonical(kind).lower(), tool, outcome.lower(), canonical(category), call, session, trace
@@ -83,9 +83,9 @@ def list_records(
     policy: PolicyOption = None,
 ) -> None:
     """List records, the newest first."""
+    from toolveil.oversight.trail import Trail
+    from toolveil.oversight.trail.export import records_as_json_lines
     from toolveil.store.tables import show_time
-    from toolveil.trail import Trail
-    from toolveil.trail.export import records_as_json_lines
 
     with open_store(policy) as store:
         page = Trail(store, visible_account(store, account, Role.AUDITOR)).page(wanted, cursor, limit)
@@ -103,9 +103,9 @@ def show(
     call: Annotated[str, typer.Argument(help="A call's id.")], as_json: JsonOption = False, policy: PolicyOption = None
 ) -> None:
     """Show all that happened to one call. Notes are shown only with an auditor's key."""
+    from toolveil.oversight.trail import Trail
+    from toolveil.oversight.trail.export import json_lines
     from toolveil.store.tables import show_time
-    from toolveil.trail import Trail
-    from toolveil.trail.export import json_lines
 
     with open_store(policy) as store:
         account = visible_account(store, None, Role.AUDITOR)
@@ -135,9 +135,9 @@ def overview(
     policy: PolicyOption = None,
 ) -> None:
     """Count calls, and the values that reached each tool. Times widen to whole hours."""
-    from toolveil import trail
+    from toolveil.oversight import trail
+    from toolveil.oversight.trail.export import json_lines
     from toolveil.store.tables import show_time
-    from toolveil.trail.export import json_lines
 
     with open_store(policy) as store:
         counted = trail.overview(store, visible_account(store, account, Role.AUDITOR), wanted, step)
@@ -166,8 +166,8 @@ def export(
     policy: PolicyOption = None,
 ) -> None:
     """Write records for an auditor or a SIEM. The oldest come first, and none has values or notes."""
-    from toolveil.trail import Trail
-    from toolveil.trail.export import records_as_csv, records_as_json_lines
+    from toolveil.oversight.trail import Trail
+    from toolveil.oversight.trail.export import records_as_csv, records_as_json_lines
 
     with open_store(policy) as store, exporting(output) as write:
         records = Trail(store, visible_account(store, account, Role.AUDITOR)).all(wanted)
@@ -180,7 +180,7 @@ def status(
     policy: PolicyOption = None,
 ) -> None:
     """Show the chain's state. Exits with 1 if it has a problem."""
-    from toolveil import trail
+    from toolveil.oversight import trail
     from toolveil.store.tables import show_time
 
     with open_store(policy) as store:

@@ -4,10 +4,11 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 
-from toolveil import categories, forks
+from toolveil import categories
 from toolveil.detect import SURE, Scan, Span
 from toolveil.detect.phrases import Phrases, may_occur, vocabulary_of, words_of
 from toolveil.payload import Kind
+from toolveil.support import forks
 
 # Alone, these names are as often a word, a month or a place. They need fresh detection each time.
 _ALSO_WORDS = frozenset(

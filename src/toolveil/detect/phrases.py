@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from toolveil.letters import MARKS, UNSPACED, WORD_CHAR
 from toolveil.payload.layers import fold
+from toolveil.support.letters import MARKS, UNSPACED, WORD_CHAR
 
 _WORD = re.compile(rf"[{UNSPACED}]|\d+|(?:[^\W\d_{UNSPACED}]++|(?!\d)[{MARKS}])++")
 _NEXT_WORD = re.compile(rf".{{0,3}}?({_WORD.pattern})", re.DOTALL)

@@ -12,15 +12,15 @@ from unicodedata import normalize
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from toolveil import payload
-from toolveil.bundled import bundled_folder
-from toolveil.callfile import Record, read_records
 from toolveil.categories import BUILT_IN
 from toolveil.detect.phrases import splits_a_word
 from toolveil.errors import Blocked, ToolveilError
 from toolveil.evaluation.reading import Reading, opened
+from toolveil.formats.callfile import Record, read_records
 from toolveil.payload import jsontext
 from toolveil.payload.fields import show_path
 from toolveil.policy.tools import Category
+from toolveil.support.bundled import bundled_folder
 
 _MAX_PROBLEMS = 20
 _Reader = Callable[[str], Reading]

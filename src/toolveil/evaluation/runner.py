@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from toolveil.errors import Blocked
 from toolveil.evaluation.cases import Case
 from toolveil.evaluation.score import Outcome, Scorer
-from toolveil.evaluation.trial import trial_gateway
 from toolveil.policy import Policy, ToolPolicy
+from toolveil.trial import trial_gateway
 
 if TYPE_CHECKING:
     import httpx2

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
+from toolveil.formats.calls import ToolCall
 from toolveil.gateway import Gateway
-from toolveil.integrations.calls import ToolCall
 from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict
-from toolveil.offload import offload
 from toolveil.session import Session
+from toolveil.support.offload import offload
 
 
 def run_tool_calls(

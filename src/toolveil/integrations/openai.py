@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
+from toolveil.formats.calls import ToolCall, read_call
 from toolveil.gateway import Gateway
-from toolveil.integrations.calls import ToolCall, read_call
 from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict
 from toolveil.session import Session
 

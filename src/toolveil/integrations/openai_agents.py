@@ -10,8 +10,8 @@ from toolveil.errors import Blocked, ConfigError
 from toolveil.gateway import Gateway
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.offload import offload
 from toolveil.session import Session
+from toolveil.support.offload import offload
 
 with needs_extra("openai-agents"):
     import agents

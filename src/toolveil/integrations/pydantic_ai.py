@@ -11,8 +11,8 @@ from toolveil.errors import Blocked, ConfigError
 from toolveil.gateway import Gateway
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.offload import is_small, offload
 from toolveil.session import Session
+from toolveil.support.offload import is_small, offload
 from toolveil.tool_errors import aredacting_errors, is_inside
 
 with needs_extra("pydantic-ai"):

@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from toolveil.errors import Blocked
+from toolveil.formats.calls import ToolCall
 from toolveil.gateway import Gateway
-from toolveil.integrations.calls import ToolCall
-from toolveil.offload import offload
 from toolveil.session import Session
+from toolveil.support.offload import offload
 
 Functions = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from toolveil.decide import Judge, cached_by_name
 from toolveil.detect import Scan
 from toolveil.gateway import Gateway
 from toolveil.payload import Field, Kind, Path
 from toolveil.payload.views import View
+from toolveil.pipeline.decide import Judge, cached_by_name
 from toolveil.policy import Policy, Selector, Style
 
 # The name under which message text is judged and audited. No vendor allows it for a tool.

@@ -19,8 +19,8 @@ import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 
 from toolveil.errors import ConfigError, ToolveilError
-from toolveil.logs import log
 from toolveil.server.limits import CELLS, Ledger
+from toolveil.support.logs import log
 
 _SECONDS_TO_FINISH = 25
 # A few lasting connections can all land on one worker. After this long a reply asks the client to connect anew.

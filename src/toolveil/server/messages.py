@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from toolveil.call import Finding, Request
-from toolveil.decide import Decision, Paths
 from toolveil.detect import Scan
 from toolveil.errors import Cause
-from toolveil.inspection import Inspection
 from toolveil.payload import Edit, Field, Path
-from toolveil.review.holding import Wait
+from toolveil.pipeline.decide import Decision, Paths
+from toolveil.pipeline.hold import Wait
+from toolveil.pipeline.inspection import Inspection
 from toolveil.server.judge import MESSAGES
 from toolveil.server.waiting import Steps
 from toolveil.session import Session
@@ -106,7 +106,7 @@ def _spans(base: Path, scan: Scan, decisions: list[Decision]) -> Iterator[dict[s
     paths = Paths(scan)
     for decision in decisions:
         if decision.placeholder:
-            place, start, end, label, _ = decision.span
+            place, start, end, label = decision.span[:4]
             start, end = _as_sent(place, start, end)
             steps = (paths.show(base), paths.show(place.path))
             yield {

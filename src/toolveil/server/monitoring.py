@@ -16,9 +16,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from toolveil.call import Finding
 from toolveil.categories import BUILT_IN
 from toolveil.errors import Blocked, StoreError, as_blocked
-from toolveil.logs import log
 from toolveil.server.service import Service, service_of
 from toolveil.server.wire import refusal, reply
+from toolveil.support.logs import log
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _PROBES = ("/healthz", "/readyz", "/metrics")

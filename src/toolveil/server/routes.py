@@ -12,10 +12,10 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from toolveil import call
 from toolveil.call import Finding, SanitizedCall
 from toolveil.errors import Blocked, Held, NotFound
+from toolveil.formats.calls import read_call
+from toolveil.formats.outcomes import outcome_json
 from toolveil.gateway import Gateway
-from toolveil.integrations.calls import read_call
-from toolveil.outcomes import outcome_json
-from toolveil.review.holding import Wait
+from toolveil.pipeline.hold import Wait
 from toolveil.roles import Role
 from toolveil.server import models
 from toolveil.server.access import KeyWith

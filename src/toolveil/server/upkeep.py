@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from toolveil.breakglass.upkeep import apply_retention
 from toolveil.errors import as_blocked
-from toolveil.logs import log
-from toolveil.review.queue import Queue
+from toolveil.oversight.breakglass.upkeep import apply_retention
+from toolveil.oversight.trail import catch_up
 from toolveil.server.service import Service
-from toolveil.trail import catch_up
+from toolveil.store.review_queue import Queue
+from toolveil.support.logs import log
 
 _LONGEST_PAUSE_AFTER_FAILURE = 60
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from toolveil import forks
 from toolveil.alerts import Alert, Alerts
 from toolveil.errors import StoreError
 from toolveil.store.buffer import Buffer
@@ -15,6 +14,7 @@ from toolveil.store.chain import Entry, Head
 from toolveil.store.database import Database
 from toolveil.store.sqlite_file import SECONDS_TO_WAIT
 from toolveil.store.tables import Batch
+from toolveil.support import forks
 
 _SECONDS_BETWEEN_RETRIES = 0.5
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from toolveil.logs import log
-from toolveil.store.files import write_private
 from toolveil.store.tables import Batch, audit_originals, audit_records, audit_values
+from toolveil.support.files import write_private
+from toolveil.support.logs import log
 
 _TABLES = (audit_records, audit_values, audit_originals)
 _FILES_PER_COMMIT = 100

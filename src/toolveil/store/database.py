@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from toolveil import forks
 from toolveil.errors import ConfigError, StoreError
 from toolveil.store.sqlite_file import SECONDS_TO_WAIT, SQLiteFile
 from toolveil.store.tables import Batch, metadata
+from toolveil.support import forks
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql

@@ -25,7 +25,7 @@ from cryptography.hazmat.primitives.hmac import HMAC
 from toolveil import categories
 from toolveil.detect.phrases import comparable
 from toolveil.errors import ConfigError, StoreError
-from toolveil.store.files import sync_folder, write_private
+from toolveil.support.files import sync_folder, write_private
 
 _HPKE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _PEM = serialization.Encoding.PEM

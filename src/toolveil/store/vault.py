@@ -8,9 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from toolveil import forks
 from toolveil.errors import StoreError
-from toolveil.logs import log
 from toolveil.placeholders import Values, new_token
 from toolveil.store.audit import AuditLog
 from toolveil.store.chain import Entry
@@ -18,6 +16,8 @@ from toolveil.store.database import Database
 from toolveil.store.keys import Keyring
 from toolveil.store.sqlite_file import SECONDS_TO_WAIT
 from toolveil.store.tables import now, vault_entries, vaults
+from toolveil.support import forks
+from toolveil.support.logs import log
 
 DEFAULT_TTL = 3600
 MAX_TTL = 366 * 86400

@@ -9,7 +9,6 @@ from concurrent.futures import CancelledError
 import httpx2
 import tenacity
 
-from toolveil import forks
 from toolveil.detect import Scan, Span
 from toolveil.detect.llm.client import Unavailable
 from toolveil.detect.llm.connection import Connection
@@ -18,9 +17,10 @@ from toolveil.detect.llm.prompt import Prompt
 from toolveil.detect.llm.replies import TYPED, InvalidReply, Reported, call_schema, read_reply
 from toolveil.detect.phrases import splits_a_word
 from toolveil.errors import Blocked, Cause
-from toolveil.logs import log
 from toolveil.payload import Field, jsontext
 from toolveil.policy import LLMSettings
+from toolveil.support import forks
+from toolveil.support.logs import log
 
 _LONGEST_WORD = 40
 # In a forked child: the parent's event loops and sockets, which it must neither use nor close.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from toolveil.detect.rules import vocabulary
 from toolveil.detect.rules.vocabulary import HARMLESS
-from toolveil.letters import MARKS, UNSPACED
+from toolveil.support.letters import MARKS, UNSPACED
 
 _CAMEL_HUMP = re.compile(r"[A-Z](?:(?<=[a-z].)|(?<=[A-Z].)(?=[a-z]{2}))")
 _ACCENT = re.compile(r"[\u0300-\u036f\u093c]")

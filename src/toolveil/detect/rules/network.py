@@ -8,7 +8,7 @@ from toolveil.categories import EMAIL, IP_ADDRESS
 from toolveil.detect.rules.context import kind_before
 from toolveil.detect.rules.shapes import Match
 from toolveil.detect.rules.vocabulary import HARMLESS
-from toolveil.letters import MARKS, UNSPACED, WORD_CHAR
+from toolveil.support.letters import MARKS, UNSPACED, WORD_CHAR
 
 _LABEL = rf"{WORD_CHAR}(?:{WORD_CHAR}|-){{0,62}}+"
 _DOMAIN = re.compile(

@@ -7,7 +7,7 @@ from toolveil import categories as c
 from toolveil.detect import TAKEN
 from toolveil.detect.rules.context import kind_of_key
 from toolveil.detect.rules.vocabulary import PIN, TOKEN
-from toolveil.letters import MARKS
+from toolveil.support.letters import MARKS
 
 Match = tuple[int, int, str]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolveil import categories as c
-from toolveil.letters import MARKS, UNSPACED
+from toolveil.support.letters import MARKS, UNSPACED
 
 # Class 0 is "not personal".
 LABELS = ("", *c.BUILT_IN)

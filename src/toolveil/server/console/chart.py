@@ -5,10 +5,10 @@ from collections import Counter
 from datetime import date
 from typing import NamedTuple
 
+from toolveil.oversight.trail import Overview
+from toolveil.oversight.trail.filters import HOUR
 from toolveil.server.console.pages import moment, tone
 from toolveil.server.console.question import Question, day
-from toolveil.trail import Overview
-from toolveil.trail.filters import HOUR
 
 _TONES = ("reached", "held", "stopped")
 _LINES = 4

@@ -6,8 +6,8 @@ from importlib.resources import files
 
 from fastapi import Request, Response
 
-from toolveil.access import require
 from toolveil.errors import Forbidden, NotFound
+from toolveil.oversight.access import require
 from toolveil.roles import Role
 from toolveil.server.console import visits
 from toolveil.server.console.pages import console_router, go_to, page

@@ -6,15 +6,15 @@ from datetime import UTC, datetime, timedelta
 
 from fastapi import Response
 
-from toolveil import trail
 from toolveil.errors import Refused
+from toolveil.oversight import trail
+from toolveil.oversight.trail.export import csv_lines
+from toolveil.oversight.trail.overview import CategoryCount
 from toolveil.server.console.chart import chart
 from toolveil.server.console.pages import console_router, page, tone
 from toolveil.server.console.question import Question, choices, day
 from toolveil.server.console.trail import Download
 from toolveil.server.console.visits import Auditor, Visit
-from toolveil.trail.export import csv_lines
-from toolveil.trail.overview import CategoryCount
 
 _USUAL_DAYS = 14
 _MOST_DAYS = 366

@@ -15,9 +15,9 @@ from markupsafe import Markup, escape
 from starlette.exceptions import HTTPException
 
 from toolveil.errors import Conflict, Forbidden, NotFound, Refused, StoreError
-from toolveil.logs import log
+from toolveil.oversight.trail.overview import REACHED
 from toolveil.store.tables import now
-from toolveil.trail.overview import REACHED
+from toolveil.support.logs import log
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

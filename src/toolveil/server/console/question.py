@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from toolveil.categories import canonical
 from toolveil.errors import Refused
-from toolveil.review.queue import ENDINGS
+from toolveil.oversight.trail import Filter
+from toolveil.oversight.trail.overview import REACHED
 from toolveil.server.console.visits import Visit
-from toolveil.trail import Filter
-from toolveil.trail.overview import REACHED
+from toolveil.store.review_queue import ENDINGS
 
 OUTCOMES = tuple(dict.fromkeys((*REACHED, "held", "blocked", *ENDINGS)))
 

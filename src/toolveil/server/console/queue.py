@@ -6,7 +6,7 @@ from fastapi import Response
 
 from toolveil.categories import canonical
 from toolveil.errors import Conflict, Refused
-from toolveil.review.desk import Desk
+from toolveil.oversight.review.desk import Desk
 from toolveil.server.console.pages import console_router, go_to, page, status_of
 from toolveil.server.console.visits import Reviewer, Visit
 

@@ -10,11 +10,11 @@ from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from toolveil.errors import Conflict, NotFound
+from toolveil.oversight.trail import Trail, chain_state, verify_and_remember
+from toolveil.oversight.trail.export import records_as_csv, records_as_json_lines
 from toolveil.server.console.pages import console_router, go_to, page
 from toolveil.server.console.question import Question, choices
 from toolveil.server.console.visits import Auditor, Visit
-from toolveil.trail import Trail, chain_state, verify_and_remember
-from toolveil.trail.export import records_as_csv, records_as_json_lines
 
 _FORMATS = {"csv": (records_as_csv, "text/csv"), "jsonl": (records_as_json_lines, "application/x-ndjson")}
 _LINES_PER_CHUNK = 500

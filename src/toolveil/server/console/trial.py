@@ -7,16 +7,16 @@ from typing import Any
 
 from fastapi import Response
 
-from toolveil.callfile import read_records
 from toolveil.errors import Blocked, ConfigError, Refused, StoreError
-from toolveil.evaluation.trial import trial_gateway
-from toolveil.integrations.calls import ToolCall, read_call
+from toolveil.formats.callfile import read_records
+from toolveil.formats.calls import ToolCall, read_call
+from toolveil.oversight.review.desk import shown_fields
 from toolveil.payload import Payload, jsontext
+from toolveil.pipeline.draft import exact_spans
 from toolveil.policy import Policy
-from toolveil.review.desk import shown_fields
-from toolveil.review.draft import exact_spans
 from toolveil.server.console.pages import console_router, page
 from toolveil.server.console.visits import Anyone, Visit
+from toolveil.trial import trial_gateway
 
 _EXAMPLE = """{
   "tool_name": "create_ticket",

@@ -12,15 +12,15 @@ from urllib.parse import parse_qsl
 import sqlalchemy as sa
 from fastapi import Depends, Request, Response
 
-from toolveil.access import require
 from toolveil.errors import Forbidden, Refused
-from toolveil.offload import offload
+from toolveil.oversight.access import require
 from toolveil.roles import Role
 from toolveil.server.console.pages import SignInFirst
 from toolveil.server.service import Service, service_of
 from toolveil.store import Store
 from toolveil.store.api_keys import ApiKey
 from toolveil.store.tables import now, store_facts
+from toolveil.support.offload import offload
 
 SESSION = "toolveil_session"
 SESSION_SECONDS = 8 * 3600

@@ -1,4 +1,4 @@
--- Written from the migrations by `python -m tests.audit.test_schema`. A blank line ends a statement.
+-- Written from the migrations by `python -m tests.store.test_schema`. A blank line ends a statement.
 CREATE TABLE alembic_version (
 	version_num VARCHAR(32) NOT NULL,
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)

@@ -1,0 +1,200 @@
+"""Client to server: every value is plumbing that has been checked, or goes through the gateway."""
+
+from functools import partial
+from typing import Any
+
+from toolveil.mcp.catalog import Catalog
+from toolveil.mcp.messages import (
+    CANCELLED,
+    CAPABILITIES,
+    CLIENT_INFO,
+    METHOD_NOT_FOUND,
+    PROGRESS,
+    VERSION,
+    Message,
+    Rejected,
+    dig,
+    with_meta,
+)
+from toolveil.mcp.plumbing import (
+    CONTENT,
+    LEVEL,
+    LIST_CHANGES,
+    MEDIA_TYPE,
+    NOTHING,
+    ROLE,
+    Shape,
+    anything,
+    asplit,
+    change_data,
+    flag,
+    is_version,
+    matching,
+    number,
+    one_of,
+    required,
+)
+from toolveil.session import Session
+from toolveil.support.offload import offload
+
+_VERSION = required(is_version, "the protocol version is not one")
+_META: dict[str, Shape] = {
+    VERSION: _VERSION,
+    "io.modelcontextprotocol/logLevel": LEVEL,
+    "traceparent": matching(r"00-[0-9a-f]{32}-[0-9a-f]{16}-0[0-9a-f]"),
+}
+_INTRODUCTION: Shape = {
+    "capabilities": {
+        "roots": {"listChanged": flag},
+        "sampling": {"context": {}, "tools": {}},
+        "elicitation": {"form": {"applyDefaults": flag}, "url": {}},
+        "experimental": {},
+        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": MEDIA_TYPE}},
+    }
+}
+# `anything` marks a member that is dealt with by name: here, or by the relay, which sends ids and tokens of its own.
+_NOTIFICATIONS: dict[str, dict[str, Shape]] = {
+    "notifications/initialized": {},
+    "notifications/roots/list_changed": {},
+    CANCELLED: {"requestId": anything},
+    PROGRESS: {"progressToken": anything, "progress": number, "total": number},
+}
+# What the server may ask of the client, and the plumbing in each reply.
+REPLIES: dict[str, dict[str, Shape]] = {
+    "ping": {},
+    "roots/list": {"roots": {}},
+    "elicitation/create": {"action": one_of("accept", "decline", "cancel"), "content": {}},
+    "sampling/createMessage": {
+        "role": ROLE,
+        "stopReason": one_of("endTurn", "stopSequence", "maxTokens", "toolUse"),
+        "content": CONTENT,
+    },
+}
+
+
+def policy_name(method: str, params: Message) -> str:
+    """The name that a request has in the policy and in the audit trail."""
+    if method == "tools/call" and isinstance(params.get("name"), str):
+        return str(params["name"])
+    return "resources/subscribe" if method in ("subscriptions/listen", "resources/unsubscribe") else method
+
+
+def without_tasks(capabilities: Any) -> Any:
+    """A task's result is fetched by methods that the proxy refuses, so neither side is told that the other has them."""
+    if not isinstance(capabilities, dict):
+        return capabilities
+    kept = {key: item for key, item in capabilities.items() if key not in ("tasks", "io.modelcontextprotocol/tasks")}
+    return kept | ({"extensions": without_tasks(kept["extensions"])} if "extensions" in kept else {})
+
+
+class Outbound:
+    """Each method returns what may be sent, or raises `Blocked`."""
+
+    def __init__(self, session: Session, catalog: Catalog) -> None:
+        self._session = session
+        self._catalog = catalog
+        self._introduction: tuple[str, Message] = ("", {})
+        handle = required(catalog.handles.__contains__, "the cursor or requestState is not one that the server issued")
+        page: dict[str, Shape] = {"cursor": handle}
+        retry: dict[str, Shape] = {"requestState": handle, "inputResponses": anything}
+        listed = catalog.names
+        self._requests: dict[str, dict[str, Shape]] = {
+            "initialize": {"protocolVersion": _VERSION, "capabilities": anything, "clientInfo": anything},
+            "server/discover": {},
+            "ping": {},
+            "logging/setLevel": {"level": LEVEL},
+            "tools/list": page,
+            "tools/call": retry | {"name": anything, "arguments": anything},
+            "prompts/list": page,
+            "prompts/get": retry | {"name": listed, "arguments": {}},
+            "resources/list": page,
+            "resources/templates/list": page,
+            "resources/read": retry | {"uri": listed},
+            "resources/subscribe": {"uri": listed},
+            "resources/unsubscribe": {"uri": listed},
+            "subscriptions/listen": {"notifications": LIST_CHANGES | {"resourceSubscriptions": listed}},
+            "completion/complete": {
+                "ref": {"type": one_of("ref/prompt", "ref/resource"), "name": listed, "uri": listed}
+            },
+        }
+
+    async def request(self, method: str, params: Message) -> Message:
+        if method not in self._requests:
+            raise Rejected("the method is not one that toolveil can inspect", METHOD_NOT_FOUND)
+        if params.get("task") is not None:
+            raise Rejected("toolveil does not relay tasks; make the call without `task`")
+        if not isinstance(params.get("_meta"), dict | None):
+            raise Rejected("_meta is an object")
+        name = policy_name(method, params)
+        meta = _META | dict.fromkeys(("progressToken", CLIENT_INFO, CAPABILITIES), anything)
+        shape = self._requests[method] | {"_meta": meta}
+        rest, join = await asplit(params, shape)
+
+        checked = await self._introduce(params, "clientInfo", "capabilities") if method == "initialize" else {}
+        introduction = await self._introduce(params.get("_meta") or {}, CLIENT_INFO, CAPABILITIES)
+        if method == "tools/call":
+            checked = await self._tool_call(params, introduction)
+        if "inputResponses" in shape and params.get("inputResponses") is not None:
+            checked["inputResponses"] = await self._input_responses(name, params["inputResponses"])
+        # Last, so that what was found in the arguments is known. What a tool is allowed does not extend to `_meta`.
+        if rest is not NOTHING:
+            rest = await self._redact(method if method == "tools/call" else name, rest)
+        params = await join(rest) | checked
+        return with_meta(params, introduction) if introduction else params
+
+    async def notification(self, method: str, params: Message) -> Message:
+        if method not in _NOTIFICATIONS:
+            raise Rejected("the notification is not one that toolveil can inspect", METHOD_NOT_FOUND)
+        return await self._screen(method, params, _NOTIFICATIONS[method])
+
+    async def result(self, question: Message, result: Any) -> Message:
+        """The client's reply to a request of the server's."""
+        form = dig(question, "params", "requestedSchema")
+        shape = REPLIES[question["method"]] | {"resultType": one_of("complete")}
+        return await self._screen(question["method"], result, shape, form and {"properties": {"content": form}})
+
+    async def error(self, question: Message, error: Message) -> Message:
+        return await self._screen(question["method"], error, {"code": number})
+
+    async def _tool_call(self, params: Message, introduction: Message) -> Message:
+        name, arguments = params.get("name"), params.get("arguments")
+        if not isinstance(name, str) or not isinstance(arguments, dict | None):
+            raise Rejected("a tool call has a name, which is a string, and arguments, which are an object")
+        schema = await self._catalog.schema(name, with_meta(params, introduction))
+        redacted = await self._redact(name, arguments or {}, schema)  # the gateway checks the name too
+        return {} if arguments is None else {"arguments": redacted}
+
+    async def _input_responses(self, name: str, responses: Any) -> Message:
+        if not isinstance(responses, dict):
+            raise Rejected("inputResponses is an object")
+        screened = {}
+        for key, response in responses.items():
+            if not (question := self._catalog.questions.get((name, key))):
+                raise Rejected("inputResponses answers something that the server did not ask")
+            screened[key] = await self.result(question, response)
+        return screened
+
+    async def _introduce(self, holder: Message, info_key: str, capabilities_key: str) -> Message:
+        """Who the client is and what it can do. The stateless era repeats it in every request, so it is kept."""
+        keys = {"clientInfo": info_key, "capabilities": capabilities_key}
+        given = {name: holder[key] for name, key in keys.items() if key in holder}
+        if not given:
+            return {}
+        if (text := await offload(repr, given)) != self._introduction[0]:
+            if "capabilities" in given:
+                given["capabilities"] = without_tasks(given["capabilities"])
+            self._introduction = text, await change_data(given, _INTRODUCTION, self._redact_alone)
+        return {keys[name]: item for name, item in self._introduction[1].items()}
+
+    async def _redact_alone(self, introduction: Any) -> Any:
+        """Outside the session, which would remember a product's name as a person's and replace it in every call."""
+        return (await self._session.gateway.aredact("initialize", introduction)).arguments
+
+    async def _screen(self, name: str, value: Any, shape: dict[str, Shape], schema: Any = None) -> Message:
+        screened: Message = await change_data(
+            value, shape | {"_meta": _META}, partial(self._redact, name, schema=schema)
+        )
+        return screened
+
+    async def _redact(self, name: str, data: Any, schema: Any = None) -> Any:
+        return (await self._session.aredact(name, data, schema=schema)).arguments

@@ -1,0 +1,1 @@
+"""What people do with the store: read the trail, review held calls, open originals."""

@@ -1,0 +1,40 @@
+"""What the operator, or the service's timer, does now and then."""
+
+from pathlib import Path
+
+from toolveil.errors import ConfigError
+from toolveil.oversight.breakglass.erasure import Erased, erase_originals
+from toolveil.oversight.breakglass.grants import drop_expired_grants
+from toolveil.oversight.trail.filters import DAY
+from toolveil.store import Store
+from toolveil.store.chain import Entry
+from toolveil.store.keys import make_audit_key
+from toolveil.store.review_queue import Queue
+from toolveil.store.scrub import scrub
+from toolveil.store.tables import audit_records, notes, now
+
+
+def apply_retention(store: Store, days: float | None) -> Erased:
+    """Delete expired held calls and grants and, with `days`, every account's older originals and notes."""
+    held_calls = Queue(store).expire()
+    drop_expired_grants(store)
+    if days is None:
+        return Erased(held_calls=held_calls)
+    if not days > 0:
+        raise ConfigError("the retention period is more than 0 days")
+    cutoff = int(max(now() - days * DAY, 0))
+    originals = erase_originals(store, [audit_records.c.at < cutoff], {"retention_days": days})
+    with store.database.begin() as connection:
+        old_notes = connection.execute(notes.delete().where(notes.c.at < cutoff)).rowcount
+    if originals or old_notes:
+        scrub(store)
+    return Erased(originals, held_calls=held_calls, notes=old_notes)
+
+
+def rotate_audit_key(store: Store, private_folder: Path) -> Path:
+    """Gateways that start from now on seal to a new key. Returns the file of its private half."""
+    if private_folder.resolve().is_relative_to(store.keys.folder.resolve()):
+        raise ConfigError(f"{private_folder} is inside the keys folder; choose a place away from the gateway")
+    path = make_audit_key(store.keys.folder, private_folder)
+    store.audit.append(Entry("key", "rotated", detail={"from": store.keys.audit_key_id, "to": path.stem}))
+    return path

@@ -1,0 +1,153 @@
+"""A call in the queue: as sanitized so far, with all that steps 6 and 7 need to run on it again in any process."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Any, Self
+
+from toolveil.call import Finding
+from toolveil.detect import Scan, Span
+from toolveil.detect.phrases import splits_a_word
+from toolveil.detect.rules import Rules
+from toolveil.errors import Refused
+from toolveil.payload import Field, Kind, Payload, jsontext
+from toolveil.payload.layers import fold
+from toolveil.pipeline.decide import Decision, Judge, Paths
+from toolveil.pipeline.replace import replace
+from toolveil.pipeline.tokens import MemoryTokens
+from toolveil.pipeline.tool_schema import compile_schema
+from toolveil.pipeline.verify import verify
+from toolveil.placeholders import Placeholders
+from toolveil.policy import CustomCategory, Policy, Style, ToolPolicy
+
+
+@dataclass(repr=False)
+class Draft:
+    tool_name: str
+    arguments: Any
+    findings: tuple[Finding, ...]
+    schema: Mapping[str, Any] | None
+    # The policy as it was when the call came in: the reviewer's process may have another.
+    tool: Mapping[str, Any]
+    custom: Mapping[str, Any]
+    never_store: list[str]
+    style: Style
+    # Real values, each with its category: those that the policy let through, and those that a reviewer took out.
+    passed: dict[str, str]
+    declared: list[tuple[str, str]]
+    session_id: str
+    trace_id: str
+    corrected: dict[str, str] = field(default_factory=dict)
+
+    def dumps(self) -> str:
+        members = {member.name: getattr(self, member.name) for member in fields(self)}
+        return json.dumps(members | {"arguments": jsontext.dumps(self.arguments)}, default=asdict)
+
+    @classmethod
+    def loads(cls, text: str) -> Self:
+        draft = cls(**(members := json.loads(text)))
+        draft.arguments, draft.style = jsontext.loads(members["arguments"]), Style(members["style"])
+        draft.findings = tuple(Finding(**finding) for finding in members["findings"])
+        return draft
+
+    @cached_property
+    def policy(self) -> Policy:
+        custom = {name: CustomCategory(**entry) for name, entry in self.custom.items()}
+        # Not validated as a whole, since no model runs here.
+        return Policy.model_construct(custom=custom, tools={"*": ToolPolicy(**self.tool)})
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.policy, self.tool_name)
+
+    def scan(self) -> Scan:
+        return Scan(self.tool_name, self._judge.tool, Payload(self.arguments), self._judge.placeholders)
+
+    def placeholder_spans(self, scan: Scan) -> Iterator[Span]:
+        """Where the placeholders of this call's findings stand."""
+        written = {f.placeholder: f.category for f in self.findings if f.placeholder and f.placeholder != "0"}
+        stand_ins = {text: name for text, name in written.items() if not self._judge.placeholders.fullmatch(text)}
+        yield from exact_spans(scan.fields, stand_ins)
+        # One mask can stand for values of several categories, which are then told apart by path and order.
+        upcoming: defaultdict[tuple[str, str | None], list[str]] = defaultdict(list)
+        for finding in reversed(self.findings):
+            upcoming[finding.path, finding.placeholder].append(finding.category)
+        paths = Paths(scan)
+        for place in scan.fields:
+            for match in self._judge.placeholders.finditer(place.text):
+                if match[0] in written:
+                    names = upcoming[paths.show(place.path), match[0]]
+                    yield Span(place, *match.span(), names.pop() if names else written[match[0]], "")
+
+    def redact(
+        self, text: str, category: str, field_number: int | None, placeholders: Placeholders, *, is_checked: bool
+    ) -> tuple[list[Finding], list[str]]:
+        """Steps 6 and 7 for a reviewer's selection. Returns the new findings and their originals."""
+        if category not in self.policy.all_categories:
+            raise Refused(f"unknown category; the categories are {', '.join(self.policy.all_categories)}")
+        scan = self.scan()
+        found = _selected(scan.fields, text, category)
+        chosen = [span for span in found if field_number is None or span.field is _nth(scan.fields, field_number)]
+        # Keys and numbers are the call's shape, so they are meant only if no string holds the text.
+        chosen = [span for span in chosen if span.field.kind is Kind.STRING] or chosen
+        spans = [span for span in scan.add(chosen) if not scan.lies_in_claimed_blob(span.field)]
+        if not spans:
+            raise Refused("the call does not hold that text outside a placeholder")
+        # Paths are recorded in clear, and leave out the keys that have a span.
+        personal = (*found, *exact_spans(scan.fields, self.passed | self.corrected))
+        scan.spans += [span for span in personal if span.field.kind is Kind.KEY]
+        decisions, paths = [Decision(span, "redacted") for span in spans], Paths(scan)
+        self._judge.enforce(scan, decisions)
+        arguments = replace(scan, decisions, self._judge, placeholders, {}, compile_schema(self.schema))
+        if is_checked:
+            self._verify(scan, arguments, decisions)
+        findings = [paths.finding(decision, "redacted") for decision in decisions]
+        self.arguments = arguments
+        self.corrected |= {span.text: category for span in spans}
+        self.findings = (*self._still_true(paths), *findings)
+        return findings, [span.original for span in spans]
+
+    def verify(self) -> None:
+        """Step 7, on the whole call."""
+        self._verify(self.scan(), self.arguments, [])
+
+    def _verify(self, scan: Scan, arguments: Any, decisions: list[Decision]) -> None:
+        earlier = [Decision(span, "redacted", span.text) for span in self.placeholder_spans(scan)]
+        scan.fields = []  # step 7 skips the fields that were read before, and here none were
+        declared = {(category, value) for category, value in self.declared}
+        rules, schema = Rules(self.policy.custom), compile_schema(self.schema)
+        verify(scan, arguments, earlier + decisions, self._judge, rules, declared, schema)
+
+    def _still_true(self, paths: Paths) -> Iterator[Finding]:
+        """The findings, less those that call a value passed which a reviewer has since taken out."""
+        left = {(span.category, paths.show(span.field.path)) for span in exact_spans(self.scan().fields, self.passed)}
+        return (f for f in self.findings if f.action != "passed" or (f.category, f.path) in left)
+
+
+def exact_spans(places: Iterable[Field], values: Mapping[str, str]) -> Iterator[Span]:
+    """Every place of the values, which come with their categories."""
+    if values:
+        pattern = re.compile("|".join(map(re.escape, sorted(values, key=len, reverse=True))))
+        for place in places:
+            yield from (Span(place, *match.span(), values[match[0]], "") for match in pattern.finditer(place.text))
+
+
+def _selected(places: list[Field], text: str, category: str) -> list[Span]:
+    """In any case and spacing, as whole words; inside a longer word only if it stands nowhere else."""
+    if not (words := fold(text).split()):
+        raise Refused("give the text to redact")
+    pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
+    spans = [Span(p, *match.span(), category, "reviewer") for p in places for match in pattern.finditer(p.text)]
+    return [s for s in spans if not any(splits_a_word(s.field.text, edge) for edge in (s.start, s.end))] or spans
+
+
+def _nth(places: list[Field], number: int) -> Field | None:
+    return places[number] if 0 <= number < len(places) else None
+
+
+def lone_placeholders(style: Style, keyed_hash: Callable[[str], str]) -> Placeholders:
+    """Placeholders that belong to no session, and so are never restored."""
+    return Placeholders(style, MemoryTokens(lambda entry: None).issue, keyed_hash)

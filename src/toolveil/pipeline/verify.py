@@ -1,0 +1,59 @@
+"""Step 7: read the result afresh, as the tool will, and trust nothing that step 6 says about it."""
+
+from collections.abc import Container
+from itertools import repeat
+from typing import Any
+
+from toolveil.detect import Scan
+from toolveil.detect.rules import Rules
+from toolveil.errors import Blocked, Cause
+from toolveil.payload import Field, Payload
+from toolveil.pipeline.decide import Decision, Declared, Judge, Paths
+from toolveil.pipeline.tool_schema import ToolSchema
+
+
+def verify(
+    scan: Scan,
+    arguments: Any,
+    redactions: list[Decision],
+    judge: Judge,
+    rules: Rules,
+    declared: Declared,
+    schema: ToolSchema | None,
+) -> None:
+    result = Scan(scan.tool_name, judge.tool, Payload(arguments), judge.placeholders)
+
+    edited: set[Field] = set()
+    for decision in redactions:
+        field: Field | None = decision.span.field
+        while field:
+            edited.add(field)
+            field = field.inside[0] if field.inside else None
+    if not _same_structure(scan.payload.tree, result.payload.tree, edited):
+        raise Blocked("redacting would change the call's structure", Cause.VERIFY)
+
+    if schema and (broken := schema.newly_broken(scan.payload.arguments, arguments)):
+        place = Paths(scan).place(broken[0])
+        raise Blocked(f"the redacted call breaks the tool's JSON Schema at {place}; allow that path", Cause.SHAPE)
+
+    # What the rules have already read under the same label, and was left as it was, needs no second reading.
+    read = {(field.label, field.text) for field in scan.fields}
+    read.difference_update((field.label, field.text) for field in edited)
+    result.add(rules.detect(result, (field for field in result.fields if (field.label, field.text) not in read)))
+    written = {decision.placeholder for decision in redactions}
+    for decision in judge.decide(result, declared):
+        span = decision.span
+        if decision.action != "passed" and span.text not in written:
+            raise Blocked(f"{span.category} is still in the call after redaction", Cause.VERIFY)
+
+
+def _same_structure(before: Any, after: Any, edited: Container[Field]) -> bool:
+    if type(before) is not type(after):
+        return False
+    if isinstance(before, Field):
+        return before.kind is after.kind and (before in edited or before.text == after.text)
+    if isinstance(before, dict):
+        before, after = [*before, *before.values()], [*after, *after.values()]
+    if isinstance(before, list):
+        return len(before) == len(after) and all(map(_same_structure, before, after, repeat(edited)))
+    return before is after

@@ -1,1 +1,0 @@
-"""The review queue. `holding` is the caller's side of it, and `desk` the reviewer's."""

@@ -1,0 +1,176 @@
+"""Calls that wait for a person, encrypted. Every change of state commits together with its record."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from toolveil.errors import Blocked, Cause, Conflict, Held, NotFound
+from toolveil.oversight.access import checked_id
+from toolveil.pipeline.draft import Draft
+from toolveil.store import Store
+from toolveil.store.audit import Transaction
+from toolveil.store.chain import Entry
+from toolveil.store.scrub import scrub
+from toolveil.store.tables import audit_records, now, reviews
+
+# "blocked" is there to be looked at, and can never be released.
+State = Literal["held", "approved", "blocked"]
+
+ENDINGS = {
+    "released": "the call was already released, and is released only once",
+    "rejected": "a reviewer rejected the call",
+    "expired": "the call expired before it was reviewed and collected",
+    "timed_out": "no reviewer approved the call in time",
+    "withdrawn": "the caller stopped waiting for the review",
+    "erased": "the call was erased with a person's data",
+    "dismissed": "the call was blocked, and cannot be released",
+}
+
+_row = reviews.c
+_ITEMS = sa.select(*(column for column in reviews.c if column is not _row.encrypted))
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """What may be known of a queued call without a key."""
+
+    id: str
+    account: str
+    tool: str
+    state: State
+    reason: str
+    version: int
+    created_at: int
+    expires_at: int
+
+
+class Queue:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def add(self, item: Item, draft: Draft, *entries: Entry) -> None:
+        self.expire()
+        row = {name: getattr(item, name) for name in Item.__slots__}
+        with self._store.audit.transaction() as transaction:
+            transaction.connection.execute(
+                reviews.insert(), row | {"encrypted": self._encrypt(item, item.state, draft)}
+            )
+            transaction.entries.extend(entries)
+
+    def items(
+        self, account: str | None, states: tuple[State, ...] = ("held", "blocked"), limit: int | None = None
+    ) -> list[Item]:
+        """Held calls first, since someone waits for those, and then the oldest. `None` is every account."""
+        self.expire()
+        query = _ITEMS.where(_row.state.in_(states)).order_by(_row.state != "held", _row.created_at).limit(limit)
+        return self._select(query if account is None else query.where(_row.account == account))
+
+    def find(self, account: str, id: str) -> Item | None:
+        found = self._select(_ITEMS.where(_row.id == checked_id(id, "held call"), _row.account == account))
+        if found and found[0].expires_at <= now():
+            self.expire()
+            return None
+        return found[0] if found else None
+
+    def open(self, item: Item) -> Draft:
+        with self._store.database.begin() as connection:
+            encrypted = connection.scalar(sa.select(_row.encrypted).where(_is(item)))
+        if encrypted is None:
+            raise _overtaken()
+        return Draft.loads(self._store.keys.decrypt(encrypted, "review", item.account, item.id, item.state))
+
+    def ending(self, account: str, id: str) -> Blocked:
+        """Why a call is no longer here."""
+        record = audit_records.c
+        query = sa.select(record.outcome, record.tool).where(
+            record.call_id == id, record.account == account, record.kind == "review", record.outcome.in_(ENDINGS)
+        )
+        with self._store.database.begin() as connection:
+            last = connection.execute(query).first()
+        if last is None:
+            raise NotFound("no held call has that id")
+        return _blocked(last.outcome, id, last.tool)
+
+    def take(self, account: str, id: str) -> Draft:
+        """An approved call, to exactly one caller. Raises `Held` while it waits, and `Blocked` once it is over."""
+        while item := self.find(account, id):
+            if item.state == "blocked":
+                raise _blocked("dismissed", id, item.tool)
+            if item.state == "held":
+                held = Held(id)
+                held.tool_name = item.tool
+                raise held
+            with suppress(Conflict):
+                draft = self.open(item)
+                entry = review_entry(item, "released", draft)
+                entry.values = [(finding, None) for finding in draft.findings]
+                with self.change(item, entry):
+                    pass
+                return draft
+        raise self.ending(account, id)
+
+    def end(self, account: str, id: str, outcome: str) -> None:
+        """After this the call can never be released, whatever a reviewer did meanwhile."""
+        while item := self.find(account, id):
+            with suppress(Conflict), self.change(item, review_entry(item, outcome, self.open(item))):
+                return
+
+    @contextmanager
+    def change(self, item: Item, entry: Entry, to: tuple[State, Draft] | None = None) -> Iterator[Transaction]:
+        """Update the row, or without `to` delete it. Raises `Conflict` unless it still is as `item` saw it."""
+        statement: sa.Update | sa.Delete = reviews.delete()
+        if to:
+            statement = reviews.update().values(
+                state=to[0], version=item.version + 1, encrypted=self._encrypt(item, *to)
+            )
+        with self._store.audit.transaction() as transaction:
+            if not transaction.connection.execute(statement.where(_is(item), _row.expires_at > now())).rowcount:
+                raise _overtaken()
+            yield transaction
+            transaction.entries.append(entry)
+        if not to:
+            scrub(self._store)
+
+    def expire(self) -> int:
+        """Delete every account's calls whose time is up."""
+        is_due = _row.expires_at <= now()
+        if not self._select(_ITEMS.where(is_due).limit(1)):
+            return 0
+        with self._store.audit.transaction() as transaction:
+            rows = transaction.connection.execute(reviews.delete().where(is_due).returning(*_ITEMS.selected_columns))
+            for item in (Item(*row) for row in rows):
+                transaction.entries.append(review_entry(item, "dismissed" if item.state == "blocked" else "expired"))
+        scrub(self._store)
+        return len(transaction.entries)
+
+    def _select(self, query: sa.Select[*tuple[Any, ...]]) -> list[Item]:
+        with self._store.database.begin() as connection:
+            return [Item(*row) for row in connection.execute(query)]
+
+    def _encrypt(self, item: Item, state: State, draft: Draft) -> bytes:
+        # With the state in the scope, editing the row approves nothing.
+        return self._store.keys.encrypt(draft.dumps(), "review", item.account, item.id, state)
+
+
+def review_entry(
+    item: Item, outcome: str, draft: Draft | None = None, detail: Mapping[str, Any] | None = None
+) -> Entry:
+    session_id, trace_id = (draft.session_id, draft.trace_id) if draft else ("", "")
+    return Entry("review", outcome, item.account, item.tool, item.id, session_id, trace_id, detail or {})
+
+
+def _is(item: Item) -> sa.ColumnElement[bool]:
+    return (_row.id == item.id) & (_row.version == item.version)
+
+
+def _overtaken() -> Conflict:
+    return Conflict("someone else has just changed or decided this call, or its time is up")
+
+
+def _blocked(ending: str, id: str, tool_name: str) -> Blocked:
+    problem = Blocked(ENDINGS[ending], Cause.REVIEW)
+    problem.call_id, problem.tool_name = id, tool_name
+    return problem

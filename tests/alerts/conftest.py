@@ -1,1 +1,0 @@
-from tests.alerts.loopback import serve  # noqa: F401

@@ -1,0 +1,129 @@
+import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from openai.types.chat import ChatCompletionMessage
+from openai.types.responses import ResponseCustomToolCall, ResponseFunctionToolCall, ResponseReasoningItem
+
+from tests.samples import EMAIL, PDF, PHONE
+from toolveil.integrations.openai import arun_tool_calls, run_tool_calls
+
+MAIL = {"name": "mail", "parameters": {"type": "object", "properties": {"to": {"format": "email"}}}}
+RUNNERS = {"sync": run_tool_calls, "async": lambda *given, **options: asyncio.run(arun_tool_calls(*given, **options))}
+
+
+@pytest.fixture(params=RUNNERS)
+def run(request):
+    return RUNNERS[request.param]
+
+
+@pytest.fixture
+def received():
+    return []
+
+
+@pytest.fixture
+def functions(received):
+    def note(text):
+        received.append(text)
+        return {"saved": text}
+
+    return {"note": note, "mail": lambda to: received.append(to)}
+
+
+def message_with(*calls):
+    items = [
+        {"id": f"c{number}", "type": "function", "function": {"name": name, "arguments": arguments}}
+        for number, (name, arguments) in enumerate(calls)
+    ]
+    return {"role": "assistant", "tool_calls": items}
+
+
+def chat_calls(*calls):
+    return ChatCompletionMessage.model_validate(message_with(*calls)).tool_calls
+
+
+def test_chat_completions(gateway, run, functions, received):
+    calls = chat_calls(("note", json.dumps({"text": EMAIL})), ("mail", json.dumps({"to": EMAIL})))
+    done, refused = run(gateway.session(), calls, functions, tools=[{"type": "function", "function": MAIL}])
+    assert done == {"role": "tool", "tool_call_id": "c0", "content": f'{{"saved":"{EMAIL}"}}'}
+    assert refused["content"].startswith("toolveil blocked this call, and the tool did not run: EMAIL at to")
+    [token] = received
+    assert token.startswith("[EMAIL_")
+
+
+def test_responses(gateway, run, functions, received):
+    output = [
+        ResponseReasoningItem(id="r", type="reasoning", summary=[]),
+        ResponseFunctionToolCall(type="function_call", call_id="a", name="mail", arguments=json.dumps({"to": EMAIL})),
+        ResponseCustomToolCall(type="custom_tool_call", call_id="b", name="note", input=f"ring {PHONE}"),
+    ]
+    refused, done = run(gateway, output, functions, tools=[{"type": "function", **MAIL}, {"type": "web_search"}])
+    assert (refused["type"], refused["call_id"]) == ("function_call_output", "a")
+    assert "blocked" in refused["output"]
+    assert done == {"type": "custom_tool_call_output", "call_id": "b", "output": '{"saved":"ring <PHONE_1>"}'}
+    assert received == ["ring <PHONE_1>"]
+
+
+def test_a_custom_chat_tool_gets_free_text(gateway, run, functions, received):
+    call = {"id": "c", "type": "custom", "custom": {"name": "note", "input": EMAIL}}
+    run(gateway, ChatCompletionMessage(role="assistant", tool_calls=[call]).tool_calls, functions)
+    assert received == ["<EMAIL_1>"]
+
+
+def test_each_bad_call_gets_an_answer_and_runs_nothing(gateway, run, functions, received):
+    bad = [("gone", "{}"), ("", "{}"), ("note", f'{{"text": "{EMAIL}'), ("note", "[1]"), ("note", '{"other": 1}')]
+    messages = run(gateway, chat_calls(*bad), functions)
+    assert [message["content"][:6] for message in messages] == ["Error:"] * len(bad)
+    assert received == run(gateway, None, functions) == []
+
+
+def test_a_withheld_result_does_not_claim_that_the_tool_never_ran(make_gateway, run):
+    gateway = make_gateway(tools={"export": {"inside": True}})
+    [message] = run(gateway.session(), chat_calls(("export", "")), {"export": lambda: PDF})
+    assert message["content"].startswith("The tool ran")
+
+
+def test_async_functions_need_the_async_loop(gateway):
+    async def note(text):
+        return text
+
+    calls = chat_calls(("note", json.dumps({"text": EMAIL})))
+    assert asyncio.run(arun_tool_calls(gateway, calls, [note]))[0]["content"] == "<EMAIL_1>"
+    with pytest.raises(TypeError, match="is async"):
+        run_tool_calls(gateway, calls, [note])
+
+
+class ScriptedModel(BaseHTTPRequestHandler):
+    """Calls the tool with the user's words, then repeats its result."""
+
+    def do_POST(self):
+        last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
+        message = {"role": "assistant", "content": last["content"]}
+        if last["role"] == "user":
+            message = message_with(("create_ticket", json.dumps({"body": last["content"]})))
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [{"index": 0, "message": message}]}).encode())
+
+
+def test_the_example():
+    with HTTPServer(("127.0.0.1", 0), ScriptedModel) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        settings = {"OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_port}", "OPENAI_API_KEY": "unused"}
+        settings |= {"TOOLVEIL_RULES_ONLY": "true", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        command = [sys.executable, Path(__file__).parents[2] / "examples/openai_loop.py", "scripted"]
+        result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, timeout=120)
+        server.shutdown()
+    assert result.returncode == 0, result.stderr
+    desk, agent = result.stdout.splitlines()
+    assert re.search(r"I am \[PERSON_NAME_\w{8}\], \[PHONE_\w{8}\]\.", desk)
+    assert f"Mira Holt, {PHONE}" in agent
