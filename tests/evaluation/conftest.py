@@ -18,11 +18,11 @@ def evaluate(tmp_path, monkeypatch):
     """`toolveil eval` in this process, which is quicker than `cli`. Bad usage raises."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, policy="rules_only = true"):
+    def invoke(*arguments, policy="rules_only = true"):
         (tmp_path / "policy.toml").write_text(policy)
         return CliRunner().invoke(
             app, ["eval", "--policy", "policy.toml", *map(str, arguments)], catch_exceptions=False
         )
 
-    yield run
+    yield invoke
     logging.getLogger("toolveil").setLevel(logging.NOTSET)
