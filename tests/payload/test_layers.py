@@ -1,6 +1,7 @@
 import base64
 import html
 import json
+import random
 from itertools import product
 from urllib.parse import quote, unquote
 
@@ -8,6 +9,7 @@ import pytest
 
 from tests.samples import EMAIL, b64, blocked
 from toolveil import Cause
+from toolveil.payload import Payload
 
 LAYERS = {
     "json": (lambda text: json.dumps({"note": text}), lambda text: json.loads(text)["note"]),
@@ -148,3 +150,55 @@ def test_credentials_in_base64_go_whole_unless_secrets_are_not_redacted(make_gat
     assert make_gateway().redact("t", arguments).arguments == {"header": "Authorization: Basic <SECRET_1>"}
     call = make_gateway(categories=["EMAIL"]).redact("t", arguments)
     assert call.arguments == {"header": f"Authorization: Basic {b64('<EMAIL_1>:hunter22')}"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "From: =?UTF-8?Q?J=C3=BCrgen_Wei=C3=9F?= <jw@example.org>",
+            "From: =?UTF-8?Q?=3CPERSON=5FNAME=5F1=3E?= <<EMAIL_1>>",
+        ),
+        (f"Re: =?utf-8?b?{b64('für ' + EMAIL)}?=", f"Re: =?utf-8?b?{b64('für <EMAIL_1>')}?="),
+        (
+            "=?iso-8859-1?Q?r=E9p._415-555?=\r\n =?iso-8859-1?Q?-0137?= ok",
+            "=?iso-8859-1?Q?r=E9p=2E_=3CPHONE=5F1=3E?= ok",
+        ),
+        (
+            "Content-Transfer-Encoding: quoted-printable\n\ncaf=C3=A9 mira=40exam=\nple.org",
+            "Content-Transfer-Encoding: quoted-printable\n\ncaf=C3=A9 <EMAIL_1>",
+        ),
+    ],
+)
+def test_mail_is_read_and_comes_back_as_it_was(gateway, text, expected):
+    assert gateway.redact("t", text).arguments == expected
+    session = gateway.session()
+    assert session.restore(session.redact("t", text).arguments) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "charset"),
+    [
+        *((f"氏名,メール\n山田太郎,{EMAIL}\n", charset) for charset in ("shift_jis", "euc_jp", "iso2022_jp")),
+        (f"name,email,note\n王伟,{EMAIL},asked for a call on Monday\n", "gbk"),
+        (f"이름,메일\n서하나,{EMAIL}\n", "euc_kr"),
+        ("Иванов Иван,Москва,Тверская 12\n", "cp1251"),
+    ],
+    ids=ascii,
+)
+def test_base64_of_text_in_an_unknown_character_set_is_blocked(gateway, text, charset):
+    assert "character set" in blocked(gateway, "t", {"x": base64.b64encode(text.encode(charset)).decode()}).reason
+
+
+@pytest.mark.parametrize("charset", ["cp1252", "utf-16", "utf-16-be"])
+def test_base64_of_western_text_and_utf_16_is_read(gateway, charset):
+    def encoded(email):
+        return base64.b64encode(f"note,mail\nthe “café” on the square,{email}\n".encode(charset)).decode()
+
+    assert gateway.redact("t", encoded(EMAIL)).arguments == encoded("<EMAIL_1>")
+
+
+def test_keys_hashes_names_and_ruled_lines_are_no_attachments():
+    rng = random.Random(0)
+    keys = [base64.b64encode(rng.randbytes(size)).decode() for size in (16, 20, 32, 48, 64, 256) for _ in range(300)]
+    assert not Payload([*keys, "-" * 80, "_" * 200, "InstallRemoteExtension"]).attachments

@@ -5,11 +5,17 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from toolveil.payload.layers import fold
-from toolveil.support.letters import MARKS, UNSPACED, WORD_CHAR
+from toolveil.support.letters import HANGUL, WORD_CHAR, word_pattern
 
-_WORD = re.compile(rf"[{UNSPACED}]|\d+|(?:[^\W\d_{UNSPACED}]++|(?!\d)[{MARKS}])++")
+_WORD = re.compile(word_pattern(digits_apart=True))
 _NEXT_WORD = re.compile(rf".{{0,3}}?({_WORD.pattern})", re.DOTALL)
-_ONE_WORD_CHAR = re.compile(WORD_CHAR)
+# What Korean writes straight after a noun: a title, particles, and "to be" with any of its endings.
+_KOREAN_ENDING = (
+    "(?:씨|군|양|고객|선생|사장|대표|이사|부장|차장|과장|팀장|대리|사원|교수|박사|회원|환자|학생|팀|측)?님?들?"
+    "(?:(?:이|가|은|는|을|를|의|와|과|도|만|에|서|게|께|한테|으로|로|써|부터|까지|처럼|보다|마다|밖에|조차|마저|대로|랑|하고|나|든지?"
+    f"|라도|라고|라는|란|야|아|요|뿐|네|용){{0,4}}(?![{HANGUL}])|입니|이[다에었고며라니면지신세죠]|였|예요|인[데가지]|(?:인|임|다)\\b)"
+)
+_INSIDE_A_WORD = re.compile(rf"(?<={WORD_CHAR}){WORD_CHAR}|(?<=[{HANGUL}])(?=[{HANGUL}])(?!{_KOREAN_ENDING})")
 # These two bound the work at each place in a text.
 _MOST_WORDS = 64
 _MOST_SPELLINGS = 32
@@ -109,4 +115,4 @@ def _place(text: str, start: int, end: int, spellings: tuple[_Spelling, ...]) ->
 
 
 def splits_a_word(text: str, edge: int) -> bool:
-    return edge > 0 and bool(_ONE_WORD_CHAR.match(text, edge - 1) and _ONE_WORD_CHAR.match(text, edge))
+    return bool(_INSIDE_A_WORD.match(text, edge))

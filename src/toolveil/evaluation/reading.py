@@ -19,6 +19,9 @@ _ESCAPE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
+_ENCODED_WORD = re.compile(r"=\?[\w-]{1,20}\?[Qq]\?([^?\s]*)\?=")
+_QUOTED_BYTES = re.compile(r"(?:=[0-9A-F]{2})+")
+
 _Piece = tuple[int, int, str]
 
 
@@ -47,6 +50,12 @@ def _escapes(text: str) -> Iterator[_Piece]:
             yield *match.span(), plain
 
 
+def _encoded_words(text: str) -> Iterator[_Piece]:
+    for word in _ENCODED_WORD.finditer(text):
+        for match in _QUOTED_BYTES.finditer(text, *word.span(1)):
+            yield *match.span(), unquote(match[0].replace("=", "%"))
+
+
 def _blobs(text: str) -> Iterator[_Piece]:
     return ((blob.start, blob.end, blob.text) for blob in find_blobs(View(text)) if isinstance(blob, Base64Text))
 
@@ -56,10 +65,11 @@ def literal(text: str) -> Reading:
 
 
 def unescaped(text: str, *, open_base64: bool = False) -> Reading:
-    """With percent-encoding, HTML entities and backslash escapes undone, however often they were applied."""
+    """With percent-encoding, HTML entities, backslash escapes and a mail header's `=C3=BC` undone, however often."""
     reading = literal(text)
     for _ in range(2 * MAX_LAYERS):
-        pieces = list(_escapes(reading.text)) or (list(_blobs(reading.text)) if open_base64 else [])
+        pieces = list(_escapes(reading.text)) or list(_encoded_words(reading.text))
+        pieces = pieces or (list(_blobs(reading.text)) if open_base64 else [])
         if not pieces:
             break
         reading = reading.replaced(pieces)

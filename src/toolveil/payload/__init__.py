@@ -7,7 +7,7 @@ from typing import Any
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import jsontext
 from toolveil.payload.blobs import Attachment, file_kind, find_blobs
-from toolveil.payload.fields import KEY, NUMBER, STRING, Field, Kind, Path, column_labels, member_label
+from toolveil.payload.fields import KEY, NUMBER, STRING, Field, Kind, Path, column_labels, header_beside, member_label
 from toolveil.payload.layers import folded, json_literals, unescaped
 from toolveil.payload.limits import MAX_BYTES, MAX_DEPTH, MAX_LAYERS, ValueCount, check_depth, measure
 from toolveil.payload.splice import splice
@@ -28,6 +28,8 @@ __all__ = [
 
 # Not a token such as `[EMAIL_3F9A1B2C]`: a failed parse is slow.
 _STARTS_AS_JSON = re.compile(r'\s*+(?:[{"]|\[\s*+(?:[-\d"\[\]{tfn]|NaN|Inf))')
+
+_ROWS_KEYS = frozenset({"rows", "data", "values", "records"})
 
 _Inside = tuple[Field, int, int] | None
 # Gives the view of each key, string and number, when called in the order of the document.
@@ -82,21 +84,27 @@ class Payload:
                     raise Blocked(f"a key of type {type(key).__name__} is not JSON", Cause.UNREADABLE)
                 below = (*path, key)
                 key_field = self._open(key, source(key) if source else None, KEY, below, "", inside)
-                members[key_field] = self._walk(item, below, member_label(value, key, label), source, inside)
+                name = member_label(value, key, label)
+                if key in _ROWS_KEYS and isinstance(item, list):
+                    members[key_field] = self._walk_list(item, below, name, source, inside, header_beside(value))
+                else:
+                    members[key_field] = self._walk(item, below, name, source, inside)
             return members
         if isinstance(value, (list, tuple)):
             return self._walk_list(value, path, label, source, inside)
         raise Blocked(f"a value of type {type(value).__name__} cannot be read", Cause.UNREADABLE)
 
-    def _walk_list(self, items: Any, path: Path, label: str, source: _Source, inside: _Inside) -> list[Any]:
+    def _walk_list(
+        self, items: Any, path: Path, label: str, source: _Source, inside: _Inside, header: list[str] | None = None
+    ) -> list[Any]:
         self._count.add(len(items), len(path))
-        header = column_labels(items, label)
+        header_place, header = (-1, header) if header else column_labels(items, label)
         walked = []
         for index, item in enumerate(items):
             below = (*path, index)
-            if header and index and isinstance(item, list) and len(item) == len(header):
+            if index > header_place and isinstance(item, list) and 0 < len(item) <= len(header):
                 self._count.add(len(item), len(below))
-                cells = enumerate(zip(item, header, strict=True))
+                cells = enumerate(zip(item, header, strict=False))
                 walked.append([self._walk(cell, (*below, at), name, source, inside) for at, (cell, name) in cells])
             else:
                 walked.append(self._walk(item, below, label, source, inside))

@@ -1,8 +1,9 @@
-"""Base64 inside text: opened when it holds text, reported when it holds a file."""
+"""Base64 inside text: opened when it holds text, reported when it holds a file, or text that cannot be read."""
 
 import base64
 import binascii
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from toolveil.payload.views import Edit, Spellings, View, apply_edits
@@ -18,6 +19,27 @@ _SEGMENT = re.compile(r"[A-Za-z0-9+]{16,}={0,2}")
 _FROM_URLSAFE = bytes.maketrans(b"-_", b"+/")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f\x7f-\x9f]")
 _READABLE_RUN = re.compile(r"[ -~]{10}")
+# A ruled line or a name in code is not random, and so passes for text far more often.
+_NO_BASE64 = re.compile(r"[-_/+]{5}|^(?:[A-Z]?[a-z]{2,}+|[A-Z]++|[_/-]|\d\d?\b|\d\d?(?=[A-Z_]))++$")
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x19\x1c-\x1f\x7f]")
+_ASCII_WORDS = re.compile(rb"[\w@.,;: +-]{11}")
+_OTHER_WORDS = re.compile(rb"(?:[\x81-\x9f][\x40-\xfc]|[\x80-\xff\d\s,.;:-])*+")
+# Western text has few bytes above 127, and those stand alone.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|[\x81-\x84\x86-\x90\x95\x98-\x9f]")
+_JIS_SHIFT = b"\x1b$B"  # what follows in ISO-2022-JP only looks like ASCII
+_CODECS: tuple[tuple[str, Callable[[bytes], bool]], ...] = (
+    ("utf-8", lambda data: _JIS_SHIFT not in data),
+    ("utf-16-le", lambda data: data.startswith(b"\xff\xfe") or data[1::2].count(0) >= len(data) * 0.4),
+    ("utf-16-be", lambda data: data.startswith(b"\xfe\xff") or data[::2].count(0) >= len(data) * 0.4),
+    (
+        "cp1252",
+        lambda data: (
+            len(data) >= 24
+            and len(data.decode("ascii", "ignore")) >= len(data) * 0.85
+            and not (_NOT_WESTERN.search(data) or _JIS_SHIFT in data)
+        ),
+    ),
+)
 _SIGNATURES = {
     "a PDF": rb"%PDF-\d",
     "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}",
@@ -68,33 +90,43 @@ class Base64Text(View):
 
 def _as_text(data: bytes) -> tuple[str, str] | None:
     """Base64 names no character set. Random bytes, such as a key or a hash, fit none of these."""
-    for codec in ("utf-8", "utf-16-le", "latin-1"):
-        if codec == "utf-16-le" and data[1::2].count(0) < len(data) * 0.4:
-            continue
-        if codec == "latin-1" and (len(data) < 24 or len(data.decode("ascii", "ignore")) / len(data) < 0.85):
-            continue
+    for codec, fits in _CODECS:
         try:
-            text = data.decode(codec)
+            text = data.decode(codec) if fits(data) else ""
         except UnicodeDecodeError:
             continue
         # Mail logins and protobuf put a few control characters between their strings, and padded records many.
         may_have_controls = codec == "utf-8" and len(data) >= 16
         controls = len(text) - len(_CONTROL.sub("", text))
-        if not controls or (may_have_controls and (controls <= len(text) // 6 or _READABLE_RUN.search(text))):
+        if text and (
+            not controls or (may_have_controls and (controls <= len(text) // 6 or _READABLE_RUN.search(text)))
+        ):
             return text, codec
     return None
 
 
+def _is_other_text(data: bytes) -> bool:
+    """Text in Shift-JIS, GBK, Windows-1251 or the like. Random bytes pass about once in 100,000 times."""
+    if len(data) < 16 or _CONTROL_BYTE.search(data):
+        return False
+    is_certain = len(data) >= 100 or _JIS_SHIFT in data
+    return is_certain or bool(_ASCII_WORDS.search(data) or (len(data) >= 24 and _OTHER_WORDS.fullmatch(data)))
+
+
 def _open(view: View, start: int, end: int) -> Base64Text | Attachment | None:
     blob = view.text[start:end].rstrip()
+    end = start + len(blob)
     try:
         data = binascii.a2b_base64(blob.encode().translate(_FROM_URLSAFE, b"\r\n=") + b"==")
     except binascii.Error:
         return None
     if kind := file_kind(data):
-        return Attachment(start, start + len(blob), kind)
-    decoded = _as_text(data)
-    return Base64Text(*decoded, view, start, start + len(blob)) if decoded else None
+        return Attachment(start, end, kind)
+    if decoded := _as_text(data):
+        return Base64Text(*decoded, view, start, end)
+    # To guess its character set would be to read its names as other letters, and let them pass.
+    is_text = _is_other_text(data) and not _NO_BASE64.search(blob)
+    return Attachment(start, end, "text in a character set other than Unicode") if is_text else None
 
 
 def find_blobs(view: View) -> list[Base64Text | Attachment]:

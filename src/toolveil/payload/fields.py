@@ -1,5 +1,6 @@
 """A field is one readable piece of a call's arguments: a string, a number or a key."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -56,7 +57,7 @@ def show_path(path: Path, hidden: Mapping[Path, str]) -> str:
     return shown.removeprefix(".")[:LONGEST_PATH]
 
 
-_NAMING_KEYS = (
+NAMING_KEYS = (
     "name",
     "key",
     "field",
@@ -77,23 +78,44 @@ _NAMING_KEYS = (
     "element",
     "id",
 )
-_VALUE_KEYS = frozenset({"value", "values", "val", "text", "answer", "number", "valuestring", "stringvalue", "data"})
+VALUE_KEYS = frozenset({"value", "values", "val", "text", "answer", "number", "valuestring", "stringvalue", "data"})
+_MOST_ROWS_ABOVE_HEADER = 5
+_COLUMN_NAME = re.compile(r"(?=.*\w)[^\d@]+\d?")
 
 
 def member_label(members: Mapping[Any, Any], key: str, outer_label: str) -> str:
     """What names `members[key]`. In `{"name": "ssn", "value": ...}` that is "ssn", not "value"."""
-    if key.lower() not in _VALUE_KEYS:
+    if key.lower() not in VALUE_KEYS:
         return key
-    for naming_key in _NAMING_KEYS:
+    for naming_key in NAMING_KEYS:
         name = members.get(naming_key) or members.get(naming_key.capitalize())
-        if isinstance(name, str) and len(name) <= 80:
+        # A title names an answer, but only heads a text.
+        if isinstance(name, str) and len(name) <= 80 and (naming_key, key) != ("title", "text"):
             return f"{outer_label[-80:]} {name}" if naming_key in ("type", "system", "kind") else name
     return f"{outer_label[-80:]} {key}"
 
 
-def column_labels(rows: list[Any] | tuple[Any, ...], label: str) -> list[str] | None:
-    """The header of a table that is given as a list of rows."""
-    header = rows[0] if len(rows) > 1 else None
-    if isinstance(header, list) and all(isinstance(cell, str) and len(cell) <= 80 for cell in header):
-        return [cell if cell.replace("_", "").replace(" ", "").isalpha() else label for cell in header]
-    return None
+def header_beside(members: Mapping[Any, Any]) -> list[str] | None:
+    """The names of the columns in `{"columns": [...], "rows": [[...]]}`."""
+    names = members.get("columns") or members.get("headers") or members.get("header")
+    return names if isinstance(names, list) and _are_names(names) else None
+
+
+def _are_names(cells: list[Any]) -> bool:
+    return all(isinstance(cell, str) and len(cell) <= 80 for cell in cells)
+
+
+def column_labels(rows: list[Any] | tuple[Any, ...], label: str) -> tuple[int, list[str]]:
+    """The place and the names of the header of a table that is given as a list of rows. No names, if there is none."""
+    if len(rows) < 2 or not isinstance(rows[0], list):
+        return 0, []
+    # A title, or the upper line of a header, is short or has gaps.
+    top = [row if isinstance(row, list) else [] for row in rows[: _MOST_ROWS_ABOVE_HEADER + 1]]
+    width = max(map(len, top))
+    place = next((place for place, row in enumerate(top[:-1]) if len(row) == width and all(row[1:])), 0)
+    for at in (place, 0):
+        if _are_names(top[at]):
+            names = [cell if _COLUMN_NAME.fullmatch(cell) else label for cell in top[at]]
+            if not at or label not in names[1:]:
+                return at, names
+    return 0, []

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 
 from toolveil.payload import jsontext
 from toolveil.payload.limits import MAX_LAYERS
+from toolveil.payload.mail import mail_layers
 from toolveil.payload.views import Edit, Encoding, Spellings, Unescaped, View, apply_edits
 
 _UNICODE_ESCAPE = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
@@ -132,15 +133,22 @@ class Escapes(Unescaped):
         return index % 2 == 1 and self._url_bounds[index - 1] < edge
 
 
-_LOOK_ALIKES = re.compile(
+# A terminal's codes for colour and cursor, also as source code and logs spell them.
+_TERMINAL_CODE = r"(?:\x1b|\\033|\\x1[bB]|\\e|\^\[)\[\??\d{0,3}(?:;\d{0,3}){0,10}[A-HJKfhlm]"
+_LOOK_ALIKE = (
     r"[\x00\xa0\xad\u034f\u061c\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59\u115f\u1160\u180e"
     r"\u2000-\u2013\u202a-\u202f\u205f-\u206f\u2212\u2460-\u2468\u24b6-\u24ea\u3000\u3164\ud800-\udfff\ufe00-\ufe0f"
     r"\ufe50-\ufe6b\ufeff\uff01-\uff5e\uffa0\U0001d400-\U0001d7ff\U000e0001-\U000e007f\U000e0100-\U000e01ef]"
 )
+_LOOK_ALIKES = re.compile(f"{_LOOK_ALIKE}|{_TERMINAL_CODE}")
+_ONE_LOOK_ALIKE = re.compile(_LOOK_ALIKE)
+_TERMINAL_SIGN = re.compile(r"\[(?<=[\x1b3bBe\[].)(?:(?<=\x1b.)|(?<=\\e.)|(?<=\\033.)|(?<=\\x1..)|(?<=\^\[.))")
 
 
 @lru_cache(maxsize=4096)
 def _plain_form(character: str) -> str:
+    if len(character) > 1:  # a colour can change in the middle of a word, and the cursor moves between words
+        return "" if character[-1] in "mK" else " "
     kind = unicodedata.category(character)
     if "\U000e0020" <= character <= "\U000e007e":  # invisible copies of ASCII
         return chr(ord(character) - 0xE0000)
@@ -154,7 +162,7 @@ def _plain_form(character: str) -> str:
 
 
 class Folded(Unescaped):
-    """Text without invisible characters, and with full-width letters and foreign digits as ASCII.
+    """Text without invisible characters and terminal codes, and with full-width letters and foreign digits as ASCII.
 
     This is how detectors read it. It is no encoding, so a value stays as it was typed.
     """
@@ -176,6 +184,9 @@ class Folded(Unescaped):
 def unescaped(view: View) -> Iterator[View]:
     """The view, then each layer of escapes in turn, until none is left or the limit is passed."""
     yield view
+    if "=" in view.text:
+        for layer in mail_layers(view):
+            yield (view := layer)
     if _MAY_BE_ENCODED.search(view.text):
         yield (view := Escapes(view))
         while view.depth <= MAX_LAYERS and _ESCAPES.search(view.text) and (inner := Escapes(view)).text != view.text:
@@ -183,7 +194,9 @@ def unescaped(view: View) -> Iterator[View]:
 
 
 def _has_look_alikes(text: str) -> bool:
-    return "\0" in text if text.isascii() else bool(_LOOK_ALIKES.search(text))
+    if "[" in text and _TERMINAL_SIGN.search(text):
+        return True
+    return "\0" in text if text.isascii() else bool(_ONE_LOOK_ALIKE.search(text))
 
 
 def folded(view: View) -> View:

@@ -1,38 +1,45 @@
 """Step 3: whatever a pattern, a check digit or a key's name can settle. Every rule takes linear time."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from toolveil.detect import TAKEN, Scan, Span, blank
 from toolveil.detect.phrases import Phrases
-from toolveil.detect.rules.assignments import assignments, passwords_in_prose, tables
+from toolveil.detect.rules.assignments import assignments
 from toolveil.detect.rules.context import kind_of_key
-from toolveil.detect.rules.network import SPELLED_SIGN, emails, ip_addresses
+from toolveil.detect.rules.neighbours import kind_from_neighbours, word_lists
+from toolveil.detect.rules.network import emails, ip_addresses
 from toolveil.detect.rules.numbers import birth_dates, labelled_numbers, shaped_numbers
-from toolveil.detect.rules.secrets import secrets
+from toolveil.detect.rules.secrets import CODE_WORD, LINK, one_time_codes, passwords_in_prose, secrets
 from toolveil.detect.rules.shapes import Match, labelled_value
+from toolveil.detect.rules.signs import Signs
+from toolveil.detect.rules.tables import tables
+from toolveil.detect.rules.vocabulary import HARMLESS
 from toolveil.payload import Field
+from toolveil.payload.fields import KEY
 from toolveil.policy import CustomCategory, compile_pattern
 
 Rule = Callable[[str, str | None], Iterable[Match]]
 
-_FEW_DIGITS = re.compile(r"\d\D{0,7}\d\D{0,7}\d")
-_ANY_SIGN = re.compile(r"[\d:=<@\n(\[{-]|_\w{20}|[A-Za-z]{20}| dot ", re.IGNORECASE)
-_ANYTHING = re.compile(r"\w")
+_ANY_SIGN = re.compile(r"[\d:=<#@\r\n(\[{-]|_\w{16}|[A-Za-z]{20}| dot |code ", re.IGNORECASE)
+_FEW_DIGITS = r"\pN\PN{0,7}\pN\PN{0,7}\pN"
 # In order of precedence, each with what a text must hold for the rule to be worth running.
-# Here and in the rules, a pattern that searches whole texts starts with a character, and only then looks behind:
+# In the rules, a pattern that searches whole texts starts with a character, and only then looks behind:
 # `re` skips ahead quickly to a first character, but tries a leading lookbehind at every position.
-_RULES: tuple[tuple[re.Pattern[str], Rule], ...] = (
-    (_ANYTHING, secrets),
-    (re.compile(r"[:=<]"), assignments),
-    (re.compile(f"@|{SPELLED_SIGN.pattern}"), emails),
-    (re.compile(r"\.\]?\d{1,3}\[?\.\]?\d|:(?<=[23][\dA-Fa-f]{3}:)[\dA-Fa-f]{0,4}:"), ip_addresses),
-    (re.compile(r"[\n(]"), tables),
-    (_FEW_DIGITS, birth_dates),
+_RULES: tuple[tuple[str, Rule], ...] = (
+    (r"(?s).{12}", secrets),
+    (r"[:=<(#]", assignments),
+    (r"@|(?i:at[\])}]|dot[\])} ])", emails),
+    (r"\.\]?\d{1,3}\[?\.\]?\d|[23][\dA-Fa-f]{3}:[\dA-Fa-f]{0,4}:", ip_addresses),
+    (r"[\r\n]|<td|(?i:insert)", tables),
+    (rf"(?s)(?:{CODE_WORD}).*(?:\d|[A-Z]-[A-Z])", one_time_codes),
+    (r"\d{4}|\d[-/.]\d\d?[-/.]\d\d", birth_dates),
     (_FEW_DIGITS, labelled_numbers),
     (_FEW_DIGITS, shaped_numbers),
-    (re.compile(r"[ :是は]\S{0,40}\d"), passwords_in_prose),
+    (rf"(?:{LINK})\S*(?:\d\S*[A-Za-z]|[A-Za-z]\S*\d)", passwords_in_prose),
 )
+_SIGNS = Signs(sign for sign, _ in _RULES)
 
 
 class Rules:
@@ -42,46 +49,71 @@ class Rules:
         for name, entry in custom.items():
             for word in entry.words:
                 self._words.add(word, name)
-        self._has_custom = bool(custom)
-        self._rules = ((_ANYTHING, self._custom), *_RULES) if custom else _RULES
+        self._first: list[Rule] = [self._custom] if custom else []
 
     def detect(self, scan: Scan, fields: Iterable[Field] | None = None) -> Iterator[Span]:
+        """With `fields`, this is a second look at those, after other stages have found something."""
         # Large payloads repeat their keys, and often their values.
-        results: dict[tuple[str, str], tuple[Match, ...]] = {}
-        for field in scan.fields if fields is None else fields:
-            label, text = field.label, scan.remaining(field)
-            if (matches := results.get((label, text))) is None:
-                matches = results[label, text] = tuple(self.find(text, kind_of_key(label[-120:]) if label else None))
-            for start, end, category in matches:
-                yield Span(field, start, end, category, "rules")
+        results: dict[tuple[str | None, str], list[Match]] = {}
+        for index, field in enumerate(scan.fields if fields is None else fields):
+            kind, text = None, scan.remaining(field)
+            if label := field.label:
+                kind = kind_of_key(label[-120:])
+            if fields is None and field.kind is not KEY and (kind is None or kind == HARMLESS):
+                kind = kind_from_neighbours(scan.fields, index) or kind
+            if (matches := results.get((kind, text))) is None:
+                matches = results[kind, text] = self.find(text, kind)
+            for start, end, category, rule in matches:
+                yield Span(field, start, end, category, "rules", rule=rule)
+        if fields is None or scan.spans:
+            yield from self._across_words(scan)
 
     def find(self, text: str, key_kind: str | None = None) -> list[Match]:
         """Each rule sees the text with earlier finds blanked out, so the matches never overlap."""
         found: list[Match] = []
-        if key_kind and (whole := labelled_value(key_kind, text, 0, len(text))):
+        if key_kind and (whole := labelled_value(key_kind, text, 0, len(text), "key-label")):
             found.append(whole)
             text = blank(text, [whole[:2]])
-        for sign, rule in self._rules if self._has_custom or _ANY_SIGN.search(text) else ():
-            if sign.search(text) and (matches := list(rule(text, key_kind))):
+        rules = self._first
+        if _ANY_SIGN.search(text):
+            rules = rules + [_RULES[index][1] for index in _SIGNS.found_in(text)]
+        for rule in rules:
+            if matches := list(rule(text, key_kind)):
                 found += _without_overlaps(matches) if len(matches) > 1 else matches
                 text = blank(text, [match[:2] for match in matches])
                 if not text.strip(TAKEN):
                     break
         return found
 
+    def _across_words(self, scan: Scan) -> Iterator[Span]:
+        """A transcript lists its words one by one, so a value there is spread over several fields."""
+        found_so_far = None
+        for words, starts, text in word_lists(scan.fields):
+            if found_so_far is None:
+                found_so_far = Phrases()
+                for span in scan.spans:
+                    if not span.text.isalnum():
+                        found_so_far.add(span.text, span.category)
+            for start, end, category in (*(match[:3] for match in self.find(text)), *found_so_far.find(text)):
+                for index in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
+                    word, offset = words[index], starts[index]
+                    first, last = max(start - offset, 0), min(end - offset, len(word.text))
+                    yield Span(word, first, last, category, "rules", rule="word-list")
+
     def _custom(self, text: str, key_kind: str | None) -> Iterator[Match]:
         for name, pattern in self._patterns.items():
-            yield from ((match.start(), match.end(), name) for match in pattern.finditer(text) if match[0])
+            yield from ((m.start(), m.end(), name, "custom-pattern") for m in pattern.finditer(text) if m[0])
         if self._words:
-            yield from self._words.find(text)
+            yield from ((*found, "custom-word") for found in self._words.find(text))
 
 
 def _without_overlaps(matches: Iterable[Match]) -> list[Match]:
-    """Matches that overlap become one, of the first one's category."""
+    """Matches that overlap become one, of the first one's category and rule."""
     merged: list[Match] = []
-    for start, end, category in sorted(matches, key=lambda match: (match[0], -match[1])):
-        if merged and start < merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1]), merged[-1][2]
+    for match in sorted(matches, key=lambda match: (match[0], -match[1])):
+        if merged and match[0] < merged[-1][1]:
+            start, end, category, rule = merged[-1]
+            merged[-1] = start, max(end, match[1]), category, rule
         else:
-            merged.append((start, end, category))
+            merged.append(match)
     return merged

@@ -1,128 +1,170 @@
-"""Keys and columns that stand inside text: `password=...`, YAML, XML, CSV, Markdown tables and SQL inserts."""
+"""Keys that stand inside text: `password=...`, YAML, XML, query strings and source code."""
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
-from toolveil import categories as c
-from toolveil.detect.rules.context import kind_before, kind_of_key
-from toolveil.detect.rules.shapes import Match, is_secret, labelled_value
-from toolveil.detect.rules.vocabulary import HARMLESS, PIN, TOKEN
+from toolveil.categories import SECRET
+from toolveil.detect.rules.context import kind_of_key, words_in
+from toolveil.detect.rules.literals import is_a_name, is_made_of_words
+from toolveil.detect.rules.shapes import Match, labelled_value
+from toolveil.detect.rules.vocabulary import CODE, HARMLESS, PIN, TOKEN, TYPES
 
-_SEPARATOR = re.compile(r"(?::(?<![=!<>:].)=?|=(?<![=!<>:].)>?)(?![=:/])[ \t]{0,8}")
-_KEY_REVERSED = re.compile(r"[ \t]{0,8}\]?[\"']?([\w-]{1,60})")
-_QUOTED = re.compile(r"\"([^\"\n]{1,500}+)\"|'((?:[^'\n]|''){1,500}+)'")
+_RULE = "assignment"
+_SECRET_KINDS = (SECRET, PIN, TOKEN, CODE)
+_TYPES = frozenset(TYPES.split())
+
+_SEPARATOR = re.compile(r"(?::(?<![=!<>:].)=?|=(?<![=!<>:].)>?)(?![=:/])(?:\*\*(?= ))?[ \t]{0,8}")
+# Matched on the reversed text. In `password string = `, a type stands between the key and its sign.
+_KEY_REVERSED = re.compile(r"[ \t]{0,8}(?:gnirts +(?=\w)|\]\d{0,3}\[)?\]?(?:[\"']|\*\*)?([\w-]{1,60})")
+_TYPE = re.compile(r"(?:[&\w.?|\[\]<>]{1,30}+ ){1,3}= ")
+_OPENING_QUOTE = re.compile(r"(?:[bBrRuULNE@]|u8)?([\"'`])")
+_INSIDE = {
+    '"': re.compile(r'(?:\\"(?=[^"\n]*")|[^"\n]){0,500}+(?=")'),
+    "'": re.compile(r"(?:\\'(?=[^'\n]*')|[^'\n]|''(?=[^'\n]*')){0,500}+(?=')"),
+    "`": re.compile(r"[^`\n]{0,500}+(?=`)"),
+}
+_AFTER_STRING = re.compile(r"[\s,;:.)\]}>/+&|\\]|$")
+_REST_OF_LINE = re.compile(r"[^\n#]{0,500}")
+_LONGEST_LINE = 500
+
 # A password can hold "<", ";" or ",", which end it only where a tag or another setting follows.
 _BARE = re.compile(r"(?:[^\s\"'`<>;,]|(?<=\w)[<>;,](?=\w)(?![\w ]{1,30}[=:>/])){1,500}+")
 _IN_QUERY = re.compile(r"[^\s\"'`<>&#]{1,500}+")
-_CODE = re.compile(
-    r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:\.[A-Za-z_]+)+\)*|[A-Za-z_]+[)\]}]+|[|>!&*].{0,2}|[(\[{][\D]*|[:@$]\w+"
+_NAME = r"[A-Za-z_]\w*+"
+_EXPRESSION = re.compile(
+    # A call, an index, a member, a generic type or a string with a prefix.
+    rf"[&*!@$:+-]{{0,2}}{_NAME}(?:\)*\??\.{_NAME})*+(?:[(\[{{](?![^\s()\[\]]*[)\]]\w)"
+    r"|->|::|\?\.|<\w++(?:[<>\[]|, )|[\"'`])"
+    # A variable with its sign, an attribute, or what opens a list, a block, a pattern or a tag of YAML.
+    rf"|(?:[&*@$:]|\*\*|!!?)[A-Za-z_.]++\d?(?![^\s,;:)\]}}])"
+    r"|&[\[']|(?:self|this|[a-z]\d?|[a-z_]+\d?_[a-z_]+)\.[A-Za-z_]{3}"
+    rf"|(?![A-Z][a-z]*\d[a-z]){_NAME}(?:\.[A-Za-z_]++)++(?![\w@!#])"
+    r"|[(\[{/\\%|>~](?:[^\d\s]*+|\S{0,3}+)(?!\S)|[(\[{]\D*[.(]|\[\d\w*;|/\^|\(_|0x|-?\d+[.,]\d"
 )
-_VARIABLE = re.compile(r"(?i)(?:[a-z]+_)*(?:password|passwd|pwd|pw|secret|token|key|pass)(?:_[a-z]+)*")
-_WORD = re.compile(r"[^\W\d_]+(?:[_ -][^\W\d_]+)*[.?]?|(?:String|Int|ID)!\)?:?")
-_ELEMENT = re.compile(r"<([A-Za-z][\w:.-]{0,60}+)(?: [^<>]{0,200}+)?>([^<>\n]{1,200}+)</")
+_CALL = re.compile(rf"{_NAME}(?:\.{_NAME})*+(?:[(\[](?![^\s()\[\]]*[)\]]\w)|[\"'])|[a-z.]+\.[A-Z_]+\b|[$%]?[({{\[]")
+_RESOURCE = re.compile(r"[a-z]+(?:-[a-z]+)+")
+_VARIABLE = re.compile(rf"{_NAME}(?:\.{_NAME})*[!?]?")
+_ONE_WORD = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*[.?!:]?")
+_CLOSERS = re.compile(r"[)\]}][)\]}:;.]*$|[.:]$")
+# What follows a value in code, and not in a log or a sentence.
+_AFTER_OPERAND = re.compile(r"[)\]}]*(?:[,;]|\):|\) ?(?:->|\{))[ \t]*(?:\r?\n|//|#|$)| (?:\|\||\?\??|[+|&]+|or|if|as) ")
+_END_OF_LINE = re.compile(r"[ \t]*(?:\r?\n|$| #)")
+_SECTION = re.compile(r"(?m)^\[[\w .:\"-]+\]\r?$")
+
+# Each row: text that must be present, and a pattern with a key and its value.
+_PAIRS = tuple(
+    (needle, re.compile(pattern))
+    for needle, pattern in (
+        ("</", r"<([A-Za-z][\w:.-]{0,60}+)(?: [^<>]{0,200}+)?>([^<>\n]{1,200}+)</"),
+        ("</", r" (?:name|key)=\"([\w.-]{1,60})\"[^<>]{0,80}+>([^<>\n]{1,200}+)</"),
+        (" value=", r" (?:name|key)=[\"']([\w.-]{1,60})[\"'] [^<>]{0,80}?(?<= )value=[\"']([^\"'\n]{1,200})[\"']"),
+        (" value: ", r"name: ([\w.-]{1,60})\r?\n +value: [\"']?([^\"'\r\n]{1,200})"),
+        ("#define", r'#define +(\w{1,60}) +"([^"\n]{1,200})"'),
+        (
+            "(",
+            r"\((?:(?<=define.)|(?<=\.put.)|(?<=\.fill.)|(?<=\.type.)|(?<=etenv.)|(?<=environ\.get.)|(?<=env.)"
+            r"|(?<=setProperty.)|(?<=Header.)) ?[\"']([^\"'\n]{1,60})[\"'], ?[\"']([^\"'\n]{1,200})[\"'] ?\)",
+        ),
+        (".set", r"\.set_?([A-Za-z_]{3,40})\([\"']([^\"'\n]{1,200})[\"']\)"),
+    )
+)
 
 
 def assignments(text: str, key_kind: str | None) -> Iterator[Match]:
+    has_sections = None
     for separator in _SEPARATOR.finditer(text):
-        key = _KEY_REVERSED.match(text[max(separator.start() - 72, 0) : separator.start()][::-1])
-        kind = kind_of_key(key[1][::-1]) if key else None
-        is_in_arn = key and separator[0] == ":" and text.endswith(":", 0, separator.start() - key.end())
-        if not key or kind in (None, HARMLESS) or is_in_arn:
+        sign, position = separator.span()
+        if not (backwards := _KEY_REVERSED.match(text[max(sign - 72, 0) : sign][::-1])):
             continue
-        if quoted := _QUOTED.match(text, separator.end()):
-            found = labelled_value(kind, text, *quoted.span(quoted.lastindex or 0))
+        key, key_start = backwards[1][::-1], sign - backwards.end()
+        kind = kind_of_key(key)
+        if kind is None or kind == HARMLESS or (separator[0] == ":" and text.endswith(":", 0, key_start)):  # an ARN
+            continue
+        if separator[0][0] == ":" and (annotation := _TYPE.match(text, position)):
+            position = annotation.end()
+        if quote := _OPENING_QUOTE.match(text, position):
+            found = _named(key, kind, text, quote.end(), _end_of_string(text, quote))
+        elif text.endswith(("?", "&"), 0, key_start) and separator[0] == "=":
+            value = _IN_QUERY.match(text, position)
+            found = value and _named(key, kind, text, *value.span())
+        # Where any other kind of value ends is not certain, so the number rules and the tagger decide.
+        elif kind in _SECRET_KINDS and position == separator.end():
+            has_sections = bool(_SECTION.search(text)) if has_sections is None else has_sections
+            found = labelled_value(kind, text, position, _end_of_bare(text, key_start, separator, has_sections), _RULE)
         else:
-            in_query = text.endswith(("?", "&"), 0, separator.start() - key.end())
-            found = _bare_value(text, separator, key[1][::-1], kind, in_query)
+            continue
         if found:
             yield found
-    for element in _ELEMENT.finditer(text) if "</" in text else ():
-        if found := labelled_value(kind_of_key(element[1]), text, *element.span(2)):
-            yield found
+    for needle, pattern in _PAIRS:
+        for pair in pattern.finditer(text) if needle in text else ():
+            if found := _named(pair[1], kind_of_key(pair[1]), text, *pair.span(2)):
+                yield found
 
 
-def _bare_value(text: str, separator: re.Match[str], key: str, kind: str | None, in_query: bool) -> Match | None:
-    value = (_IN_QUERY if in_query else _BARE).match(text, separator.end())
-    if (
-        not value
-        or not is_secret(value[0])
-        or (not in_query and (_CODE.fullmatch(value[0]) or _VARIABLE.fullmatch(value[0])))
-    ):
-        return None
-    if kind not in (c.SECRET, PIN, TOKEN):
-        # Where such a value ends is only certain in a URL. Elsewhere the number rules and the tagger decide.
-        return labelled_value(kind, text, *value.span()) if in_query else None
-    # `DB_PASSWORD=swordfish` gives a password; `password: str` and "Password: see below" do not.
-    is_setting = in_query or (separator[0] == "=" and (key.isupper() or text.endswith(";", 0, value.end() + 1)))
-    if not is_setting and _WORD.fullmatch(value[0]):
-        return None
-    bare = value[0] if is_setting else value[0].partition("&")[0] if "=" in value[0][:-2] else value[0].rstrip(".)}")
-    return labelled_value(kind, text, value.start(), value.start() + len(bare))
+def _named(key: str, kind: str | None, text: str, start: int, end: int) -> Match | None:
+    found = labelled_value(kind, text, start, end, _RULE)
+    return None if found and found[2] == SECRET and is_a_name(text[found[0] : end], key) else found
 
 
-_PASSWORD_LIKE = re.compile(
-    r"(?<![^\s\"'`“])(?=[^\s\d]{0,40}+\d)(?=[^\sA-Za-z]{0,40}+[A-Za-z])[^\s\"'`”\x00]{6,64}+(?<!\x00)"
-)
-_LINK = re.compile(r"(?i)(?:\b(?:is|was|to|é|es|ist|lautet|est|è)|[:是は]) ?[\"'`“]?$")
+def _line_up_to(text: str, position: int) -> str:
+    return text[max(position - _LONGEST_LINE, 0) : position].rpartition("\n")[2]
 
 
-def passwords_in_prose(text: str, key_kind: str | None) -> Iterator[Match]:
-    """As in "the password is hunter22"."""
-    for match in _PASSWORD_LIKE.finditer(text):
-        start, value = match.start(), match[0].rstrip(".,;)")
-        is_announced = _LINK.search(text, max(start - 10, 0), start) and kind_before(text, start, 1)[0] == c.SECRET
-        if is_announced and not _CODE.fullmatch(value) and "/" not in value:
-            yield start, start + len(value), c.SECRET
+def _end_of_string(text: str, quote: re.Match[str]) -> int:
+    """Its start, if it does not end on its line."""
+    if not (inside := _INSIDE[quote[1]].match(text, quote.end())):
+        return quote.end()
+    end = inside.end()
+    if quote[1] != '"' or _line_up_to(text, quote.start()).count('"') % 2:
+        return end
+    # The layers have undone `\"`, so a quote is inside the string if nothing could follow a string there, or if
+    # the quotes after it do not pair up.
+    rest = _REST_OF_LINE.match(text, end + 1)
+    quotes = rest[0].count('"') if rest else 0
+    while quotes and (quotes % 2 or not _AFTER_STRING.match(text, end + 1)):
+        following = text.index('"', end + 1)
+        if text[following - 1] in "=(":  # that quote opens a string
+            break
+        end, quotes = following, quotes - 1
+    return end
 
 
-_LINE = re.compile(r"[^\r\n]+")
-_HEADER_CELL = re.compile(r"[ \"']*+[^\W\d][\w .#/()-]{0,40}+[\"' ]*+| *")
-_CELLS = {
-    delimiter: re.compile(rf'(?:^|{re.escape(delimiter)})(?: *+"([^"]*+)"|([^{re.escape(delimiter)}]*+))')
-    for delimiter in ("\t", "|", ";", ",")
-}
-_INSERT = re.compile(r"(?i)\binsert\s++(?:\w++\s++){0,2}into\s++[\w.\"`\[\]]++\s*\(([^()]{1,2000}+)\)\s*values\s*")
-_SQL_VALUE = re.compile(r"\s*+(?:N?'((?:[^']|'')*+)'|\"([^\"]*+)\"|([\d.]++)|[^,()'\"]*+(?:\([^()]*+\))?)\s*+([,)])")
-_NEXT_ROW = re.compile(r"\s*+,?\s*+\(")
+def _end_of_bare(text: str, key_start: int, separator: re.Match[str], has_sections: bool) -> int:
+    """Where a secret with no quotes ends. Its start, if what stands there is code or a word of a sentence."""
+    start, sign, key = separator.end(), separator[0], text[key_start : separator.start()].strip(" \t\"']")
+    bare = _BARE.match(text, start)
+    # A shell has no expressions without a `$`, so there only a call shows that this is another language.
+    expression = _CALL if sign == "=" and key.isupper() else _EXPRESSION
+    if not bare or expression.match(text[start : bare.end() + 40]):
+        return start
+    before = _line_up_to(text, key_start)
+    is_alone = not before.strip(" \t-") and bool(_END_OF_LINE.match(text, bare.end()))
+    # `DB_PASSWORD=...` in a shell, `db.password=...` among properties, or `;Password=...` in a connection string.
+    is_setting = sign == "=" and (
+        (key.isupper() and not text.startswith((",", ")"), bare.end()) and not bare[0].endswith(")"))
+        or bool(re.fullmatch(r"(?:[a-z]+\.)*|.*\w;", before) and not before.startswith(("self.", "this.")))
+        or key.startswith("--")
+    )
+    if is_setting or (is_alone and has_sections and not before):
+        # A weak password is named for what it is, so only capitals, or what `--secret` names, are taken for a name.
+        is_name = (bare[0].isupper() and is_a_name(bare[0], key)) or (
+            key == "--secret" and _RESOURCE.fullmatch(bare[0])
+        )
+        return start if is_name or bare[0].lower() in _TYPES else bare.end()
+    value = _CLOSERS.sub("", bare[0].partition("&")[0] if "=" in bare[0][:-2] else bare[0])
+    if _ONE_WORD.fullmatch(value):
+        # `password: swordfish` on a line of YAML, but not `password: str` or "Password: see below".
+        is_yaml = is_alone and sign == ": " and value == bare[0] and (key.isupper() or key[0].islower())
+        is_word = value.isalpha() and value.islower() and len(value) > 3 and value not in _TYPES
+        return bare.end() if is_yaml and is_word and not is_a_name(value, key) else start
+    is_operand = _AFTER_OPERAND.match(text, start + len(value)) or before.endswith((".", "$", ">", "let ", "var "))
+    if _VARIABLE.fullmatch(value) and (_is_variable(value, key) or (is_operand and sign != "=")):
+        return start
+    return start + len(value)
 
 
-def tables(text: str, key_kind: str | None) -> Iterator[Match]:
-    if "\n" in text:
-        yield from _delimited_rows(text)
-    for insert in _INSERT.finditer(text) if "(" in text else ():
-        kinds = [kind_of_key(column[-120:]) for column in insert[1].split(",")]
-        position = insert.end()
-        while row := _NEXT_ROW.match(text, position):
-            position = row.end()
-            for kind in kinds:
-                if not (value := _SQL_VALUE.match(text, position)):
-                    break
-                position = value.end()
-                group = next((group for group in (1, 2, 3) if value[group]), None)
-                if group and (found := labelled_value(kind, text, *value.span(group))):
-                    yield found
-
-
-def _delimited_rows(text: str) -> Iterator[Match]:
-    kinds: list[str | None] = []
-    cell_pattern = _CELLS[","]
-    for line in _LINE.finditer(text):
-        cells = list(islice(cell_pattern.finditer(line[0]), len(kinds) + 1)) if kinds else []
-        if kinds and len(cells) == len(kinds):
-            for kind, cell in zip(kinds, cells, strict=True):
-                start, end = cell.span(cell.lastindex or 0)
-                if kind and (found := labelled_value(kind, text, line.start() + start, line.start() + end)):
-                    yield found
-            continue
-        delimiter = next((delimiter for delimiter in _CELLS if delimiter in line[0]), None)
-        if delimiter and len(line[0]) < 2000:
-            header = [quoted or bare for quoted, bare in _CELLS[delimiter].findall(line[0])]
-            # Sentences have commas too, and a header's cells are short.
-            if all(_HEADER_CELL.fullmatch(name) and len(name.split()) <= 3 for name in header) and (
-                delimiter != "," or ", " not in line[0] or len(header) > 2
-            ):
-                kinds, cell_pattern = [kind_of_key(name) for name in header], _CELLS[delimiter]
-                continue
-        if not delimiter:
-            kinds = []
+def _is_variable(value: str, key: str) -> bool:
+    """`r2_credentials` and `OAuth2Token` are named for what they hold."""
+    return words_in(value.rstrip("12")) == words_in(key.rstrip("12")) or (
+        (is_made_of_words(value) or "_" in value) and kind_of_key(value) in _SECRET_KINDS and not value[-1].isdigit()
+    )

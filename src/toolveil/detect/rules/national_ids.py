@@ -1,7 +1,7 @@
 """National, tax and health-system numbers.
 
 After one of its labels any number counts, valid or not. With no label, only a shape that nothing
-else has counts, and only if its check digit is right.
+else has counts, and only if its check digit, where it has one, is right.
 """
 
 from functools import cache
@@ -51,7 +51,10 @@ NATIONAL_IDS = (
     NationalId("IN", "pan card, pan number, पैन", r"[A-Z]{3}P[A-Z]\d{4}[A-Z]", "in_.pan"),
     NationalId("IT", "codice fiscale", r"[A-Z]{6}\d\d[A-EHLMPR-T]\d\d[A-Z]\d{3}[A-Z]", "it.codicefiscale"),
     NationalId("JP", "マイナンバー, 個人番号, 在留カード"),
-    NationalId("KR", "rrn, 주민등록", r"\d\d[01]\d[0-3]\d-[1-8]\d{6}", "kr.rrn"),
+    # Those issued since October 2020 have no check digit, so the birth date has to do.
+    NationalId(
+        "KR", "rrn, 주민등록, 주민번호, 외국인등록", r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]) ?- ?[1-8]\d{6}"
+    ),
     NationalId("MX", "curp, nss", r"[A-Z]{4}\d{6}[HM][A-Z]{5}[A-Z\d]\d", "mx.curp"),
     NationalId("MY", "mykad"),
     NationalId("NL", "bsn, burgerservicenummer"),

@@ -6,14 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 import phonenumbers
-import re2
 from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
 from toolveil import categories as c
-from toolveil.detect.rules.context import kind_before
+from toolveil.detect.rules.context import is_named_harmless, kind_before
 from toolveil.detect.rules.national_ids import NATIONAL_IDS, passes
-from toolveil.detect.rules.shapes import DATE, Match, count_digits, labelled_value
+from toolveil.detect.rules.shapes import DATE, Match, count_digits, is_phone, labelled_value
+from toolveil.detect.rules.signs import Signs
 from toolveil.detect.rules.vocabulary import HARMLESS, PIN
 
 _NOT_DIGIT = re.compile(r"\D")
@@ -22,7 +22,7 @@ _ISSUER = re.compile(r"4\d{15}(?:\d{3})?|(?:5[0-8]|2[2-7]|35|6\d)\d{14}|62\d{15,
 _TRUNK_REGIONS = ("GB", "DE", "FR", "NL", "IT", "TR", "JP", "AU", "IN", "CN", "BE", "CH", "SA", "EG", "ZA", "KR")
 
 
-def _is_card(text: str) -> bool:
+def is_card(text: str) -> bool:
     digits = _NOT_DIGIT.sub("", text)
     return bool(_ISSUER.fullmatch(digits) and luhn.is_valid(digits))
 
@@ -36,16 +36,11 @@ def _iban_length(text: str) -> int:
     return places[-1] + 1 if len(iban) == length > 4 and mod_97_10.is_valid(iban[4:] + iban[:4]) else 0
 
 
-def _is_phone(text: str, regions: tuple[str, ...]) -> bool:
-    try:
-        return any(phonenumbers.is_valid_number(phonenumbers.parse(text, region)) for region in regions)
-    except phonenumbers.NumberParseException:
-        return False
-
-
 def _is_national_phone(text: str) -> bool:
-    is_zip_or_date = re.fullmatch(r"\d{5}-\d{3,4}|.*/.*/.*", text) or DATE.match(text)
-    return 10 <= count_digits(text) <= 12 and not is_zip_or_date and _is_phone(text, _TRUNK_REGIONS)
+    is_other_code = re.fullmatch(
+        r"\d{5}-\d{3,4}|.*/.*/.*|0\d{3}(?:[ .]0\d{3}){2}|.*-20\d\d-\d\d-\d\d|(\d\d)(?: \1){4}", text
+    ) or DATE.match(text)
+    return 10 <= count_digits(text) <= 12 and not is_other_code and is_phone(text, _TRUNK_REGIONS)
 
 
 def _international_length(text: str) -> int:
@@ -66,6 +61,7 @@ def _international_length(text: str) -> int:
 
 
 class Shape(NamedTuple):
+    rule: str
     category: str
     pattern: str
     # True or False, or the length of the part that passes.
@@ -75,15 +71,29 @@ class Shape(NamedTuple):
 
 
 _SHAPES = (
-    Shape(c.BANK_ACCOUNT, r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?:[ -]?[A-Za-z\d]{1,4})?", _iban_length, True),
-    Shape(c.CREDIT_CARD, r"\d{4}(?:[ .-]\d{4}){3}[ -]\d{3}", _is_card),
-    Shape(c.CREDIT_CARD, r"\d{4}(?:[ .-]{1,3}\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{14,16}|62\d{17}", _is_card),
-    Shape(c.PHONE, r"(?:\(?\+|00)[1-9](?:[ ./-]{0,3}[()]?[ -]?\d){7,16}", _international_length, True),
-    *(Shape(c.GOVERNMENT_ID, row.shape, partial(passes, row.check)) for row in NATIONAL_IDS if row.shape),
-    Shape(c.SSN, r"\d{3}-\d\d-\d{4}"),
-    Shape(c.PHONE, r"(?:1[ .-]?)?(?:\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d(?:-\d{3}-|\.\d{3}\.))\d{4}(?: ?x\d{1,5})?"),
-    Shape(c.PHONE, r"\([1-9]\d\) ?9? ?\d{4}[ -]\d{4}|8 ?\(\d{3}\) ?\d{3}[ -]\d\d[ -]\d\d"),
-    Shape(c.PHONE, r"\(?0[1-9]\d{0,3}\)?(?:[ ./-]\d{2,8}){1,4}", _is_national_phone),
+    Shape(
+        "iban",
+        c.BANK_ACCOUNT,
+        r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?:[ -]?[A-Za-z\d]{1,4})?",
+        _iban_length,
+        True,
+    ),
+    Shape("card", c.CREDIT_CARD, r"\d{4}(?:[ .-]\d{4}){3}[ -]\d{3}", is_card),
+    Shape("card", c.CREDIT_CARD, r"\d{4}(?:[ .-]{1,3}\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{14,16}|62\d{17}", is_card),
+    Shape("phone", c.PHONE, r"(?:\(?\+|00)[1-9](?:[ ./-]{0,3}[()]?[ -]?\d){7,16}", _international_length, True),
+    *(
+        Shape(f"national-id:{row.country}", c.GOVERNMENT_ID, row.shape, partial(passes, row.check))
+        for row in NATIONAL_IDS
+        if row.shape
+    ),
+    Shape("ssn", c.SSN, r"\d{3}-\d\d-\d{4}"),
+    Shape(
+        "phone",
+        c.PHONE,
+        r"(?:1[ .-]?)?(?:\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d(?:-\d{3}-|\.\d{3}\.))\d{4}(?: ?x\d{1,5})?",
+    ),
+    Shape("phone", c.PHONE, r"\([1-9]\d\) ?9? ?\d{4}[ -]\d{4}|8 ?\(\d{3}\) ?\d{3}[ -]\d\d[ -]\d\d"),
+    Shape("phone", c.PHONE, r"\(?0[1-9]\d{0,3}\)?(?:[ ./-]\d{2,8}){1,4}", _is_national_phone),
 )
 
 
@@ -91,42 +101,64 @@ _SHAPES = (
 _STARTS = r"(?<![A-Za-z\d])(?<![A-Za-z\d]-)(?<!\d[._/])"
 _ENDS = r"(?![A-Za-z\d]|[.-]\d|-[A-Fa-f\d]{4}|-[A-Z]\b)"
 _COMPILED = [(shape, re.compile(f"{_STARTS}(?:{shape.pattern}){_ENDS}")) for shape in _SHAPES]
-# Tells in one pass which of the shapes are worth a search.
-_ALL_SHAPES = re2.Set.SearchSet()
-for _shape in _SHAPES:
-    _ALL_SHAPES.Add(rf"(?:^|[^A-Za-z\d])(?:{_shape.pattern})(?:$|[^A-Za-z\d])")
-_ALL_SHAPES.Compile()
+_SIGNS = Signs(rf"(?:^|[^A-Za-z\d])(?:{shape.pattern})(?:$|[^A-Za-z\d])" for shape in _SHAPES)
 # The stretches of a text that have enough digits to be worth every shape's search.
 _DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
 _SHORTEST_SHAPE = 9  # in characters
-_MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
-# "With your order, 4111..." names no order, and the loose letters of `<a b="A` do not spell ABA.
-_ENDS_NO_LABEL = re.compile(r"(?:,|(?:\b[A-Za-z][^\w.]+){2}[A-Za-z]\b)\W*\Z")
+_MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])(?:\d{3,4}|\d\d \d\d \d\d) $")
 _MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
+_HEX_GROUP = re.compile(r"(?<![\w-])\d(?=\d{0,2}[A-F])[\dA-F]{3}(?![\w-])")
+# A number with a sign is round, or has decimals, or is followed by its unit.
+_AMOUNT = re.compile(
+    r"\+(?:\d+0{6}\b|\d{4,}[.,]\d|\d{1,3}\.\d{1,8}\b(?![ .-]\d)|\d{1,3}(?:[ .]\d{3})*(?:[ .]000){2}\b"
+    r"|[\d.]+(?: \d{3})* ?"
+    r"(?:[$€£¥₩₹₽%원円元]|(?:USD|EUR|GBP|JPY|KRW|CNY|INR|IDR|VND|RUB|BRL|CHF|CAD|AUD|MXN|COP|TRY|NGN|SEK|NOK|PLN|HUF"
+    r"|won|yen|dollars|euros|bytes|[nm]s|sats?|wei|points|shares|units|rows|views|tokens)\b))"
+)
+_BEFORE_AMOUNT = re.compile(r"(?i)\b(?:amount|balance|total|delta|net change|offset|profit|revenue)(?: of| is|:)? $")
+EXPIRY = r"(?:0?[1-9]|1[0-2]) ?[/|,-] ?(?:20)?[2-4]\d|(?:0[1-9]|1[0-2])[2-4]\d"
+_GAP = r"[\s,;|:/\"'-]{1,5}"
+_CARD_CODE = re.compile(
+    rf"{_GAP}(?:(?i:exp\w*\.?:? ?)?(?:{EXPIRY}){_GAP}(\d{{3,4}})(?![\w/-]|[.,]\d| ?[$€£]| [A-Z]{{3}}\b)"
+    rf"|(\d{{3}}){_GAP}(?:{EXPIRY})(?![\w/]))"
+)
+
+
+def _with_card_code(text: str, found: Match) -> Iterator[Match]:
+    """A card's security code needs no label where it stands with the number and the expiry date."""
+    yield found
+    if found[2] == c.CREDIT_CARD and (code := _CARD_CODE.match(text, found[1])):
+        yield *code.span(code.lastindex or 0), c.SECRET, "card-code"
 
 
 def shaped_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
     for region in _DIGITS.finditer(text) if len(text) >= _SHORTEST_SHAPE else ():
         first, last = max(region.start() - 6, 0), region.end() + 8
-        for index in sorted(_ALL_SHAPES.Match(text[first:last]) or ()):
+        for index in _SIGNS.found_in(text[first:last]):
             shape, pattern = _COMPILED[index]
             for match in pattern.finditer(text, first, last):
                 length = shape.check(match[0]) if shape.check else True
                 start = match.start()
                 end = match.end() if length is True else start + length
-                if length and (shape.certain or not _is_explained_away(text, start, end, shape, key_kind)):
-                    yield start, end, shape.category
+                if length and not _is_explained_away(text, start, end, shape, key_kind):
+                    yield from _with_card_code(text, (start, end, shape.category, shape.rule))
 
 
 def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: str | None) -> bool:
-    if key_kind == HARMLESS and end - start == len(text):
+    is_whole = end - start == len(text)
+    if " " in text[start:end] and len(_HEX_GROUP.findall(text, max(start - 50, 0), end + 50)) > 1:
+        return shape.category != c.BANK_ACCOUNT and text[start] != "+"  # in a table of code points
+    if shape.certain:
+        is_announced = text[start + 1 : end].isdigit() and _BEFORE_AMOUNT.search(text, max(start - 20, 0), start)
+        return bool(is_announced or ((key_kind == HARMLESS or not is_whole) and _AMOUNT.match(text, start)))
+    if key_kind == HARMLESS and is_whole:
         return True
     # Groups of four from the middle of a tracking number. Cards are exempt: two may stand side by side.
-    in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 6, 0), start)
+    in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 10, 0), start)
     if (shape.category == c.GOVERNMENT_ID or text[start] == "0") and " " in text[start:end] and in_longer_run:
         return True
-    is_set_apart = _ENDS_NO_LABEL.search(text, max(start - 16, 0), start)
-    return not is_set_apart and kind_before(text, start, most_words=0)[0] == HARMLESS
+    is_unmistakable = text[start] == "(" or (shape.category == c.CREDIT_CARD and not text[start:end].isdigit())
+    return is_named_harmless(text, start, shape.category, is_unmistakable=is_unmistakable)
 
 
 _CODE = re.compile(
@@ -139,6 +171,8 @@ _MOST_BEFORE_A_DIGIT = 20
 _DIGIT = re.compile(r"\d")
 # A text without one has no label.
 _LETTER = re.compile(r"[^\W\d_]")
+_UUID = re.compile(r"[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-")
+_BOUND = re.compile(r"(?i)(?: [<>]=?|between|before|after|since) ?['\"]?$")
 _LEADING_WORD = re.compile(r"[A-Z]{1,4} ")
 # How many words may stand between a label and its number, and the fewest digits that the number has.
 _LABELLED = {
@@ -175,14 +209,17 @@ def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
         kind, distance = kind_before(text, start)
         if kind not in _LABELLED or distance > _LABELLED[kind][0] or digits < _LABELLED[kind][1]:
             continue
-        if kind == PIN and not text[start:end].isdigit():
+        # `reset_pin_6284` is a name, and `state_id = "9092cda8-...` a UUID.
+        if (kind == PIN and (text[start - 1] == "_" or not text[start:end].isdigit())) or _UUID.match(text, start):
             continue
-        if found := labelled_value(kind, text, start, end):
-            yield found
+        if found := labelled_value(kind, text, start, end, "labelled-number"):
+            yield from _with_card_code(text, found)
 
 
 def birth_dates(text: str, key_kind: str | None) -> Iterator[Match]:
     for region in _DIGITS.finditer(text) if _LETTER.search(text) else ():
         for match in DATE.finditer(text, max(region.start() - 26, 0), region.end() + 2):
-            if match.start() and kind_before(text, match.start(), most_words=2)[0] == c.DATE_OF_BIRTH:
-                yield *match.span(), c.DATE_OF_BIRTH
+            start = match.start()
+            is_labelled = start and kind_before(text, start, most_words=2)[0] == c.DATE_OF_BIRTH
+            if is_labelled and not _BOUND.search(text, max(start - 10, 0), start):  # a query's range is no one's
+                yield *match.span(), c.DATE_OF_BIRTH, "birth-date"

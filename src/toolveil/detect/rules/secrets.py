@@ -4,85 +4,120 @@ import re
 from collections.abc import Iterator
 
 from toolveil.categories import SECRET
-from toolveil.detect.rules.shapes import Match, is_secret
-
-_VENDOR_KEYS = {
-    "AWS": r"A[KS]IA[A-Z2-7\d]{16}",
-    "Anthropic, OpenAI": r"sk-(?=[a-z-]{0,20}[A-Z\d])[\w-]{20,}+",
-    "Databricks": r"dapi[\da-f]{32}",
-    "DigitalOcean": r"do[opr]_v1_[\da-f]{64}",
-    "GitHub": r"gh[pousr]_\w{30,}+|github_pat_\w{22,}+",
-    "GitLab": r"gl(?:pat|rt|dt|ptt)-[\w-]{20,}+",
-    "Google": r"AIza[\w-]{30,}+|ya29\.[\w.-]{20,}+|GOCSPX-[\w-]{20,}+",
-    "Groq, xAI": r"(?:gsk_|xai-)[A-Za-z\d]{40,}+",
-    "HashiCorp Vault": r"hv[sb]\.[\w-]{24,}+",
-    "Hugging Face": r"hf_[A-Za-z\d]{30,}+",
-    "JWT": r"eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w.-]*[\w-]",
-    "Linear, Notion": r"(?:lin_api_|ntn_|secret_)[A-Za-z\d]{40,}+",
-    "Mailgun": r"key-[\da-f]{32}",
-    "npm": r"npm_[A-Za-z\d]{36}",
-    "PyPI": r"pypi-AgE[\w-]{40,}+",
-    "SendGrid": r"SG\.[\w-]{16,}+\.[\w-]{16,}+",
-    "Shopify": r"shp(?:at|ca|pa|ss)_[\da-fA-F]{32}",
-    "Slack": r"x(?:ox[abeprs]|app)-[\w-]{10,}+",
-    "Stripe": r"[sr]k_(?:live|test)_\w{10,}+|whsec_[\w+/=]{20,}+",
-    "Telegram": r"\d{8,10}:AA[\w-]{33}",
-    "Twilio": r"SK[\da-f]{32}",
-    "password hash": r"\$2[aby]\$\d\d\$[\w./]{53}|\$argon2i?d?\$[\w$=,+/]{30,}+",
-}
-_VENDOR_KEY = re.compile(r"(?<![\w-])(" + "|".join(_VENDOR_KEYS.values()) + ")", re.ASCII)
-# Every vendor's key has 15 characters or more and no space, and such runs are far quicker to find.
-_LONG_RUN = re.compile(r"[!-~][!-~]{14,}+")
+from toolveil.detect.rules.context import kind_before
+from toolveil.detect.rules.literals import is_a_name, is_literal
+from toolveil.detect.rules.shapes import ONE_TIME_CODE, Match
+from toolveil.detect.rules.vendors import vendor_keys
+from toolveil.detect.rules.vocabulary import CODE, PIN
 
 _ARGUMENT = r"""(?:"([^"\n\x00]{1,200})"|'([^'\n\x00]{1,200})'|([^\s"'\x00-][^\s"'\x00]{0,200}+))"""
-# Each row: text that must be present (a cheap test), and a pattern in which the group that matched is the secret.
+# The rest of a command, up to one of its options.
+_OPTIONS = r"[^\n|;&]{0,200}?(?<= )"
+# Each row: the rule, text that must be present (a cheap test), and a pattern whose matching group is the secret.
 _IN_PLACE = tuple(
-    (needle, re.compile(pattern))
-    for needle, pattern in (
+    (rule, needle, re.compile(pattern))
+    for rule, needle, pattern in (
         (
+            "private-key",
             "private key",  # with no END line, the key is taken to run to the end of the text
-            r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?=\s*+[\w+/])"
+            r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?=\s*+(?:[\w+/]{16}|[\w-]+: ))"
             r"(?:.*?-----END [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----|.*))",
         ),
-        ("://", r"://[^\s/:@\x00]{0,100}+:([^\s/\x00]{1,200})@(?=[\w\[])"),
-        ("://", r"://([A-Za-z\d_-]{20,200}+)@"),
-        ("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]{20,200})"),
-        ("/webhooks/", r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{30,200})"),
-        ("sig", r"(?i)[?&](?:sig|signature|x-amz-signature|x-goog-signature)=([\w+/=-]{16,}+)"),
-        ("key=", r"[?&]key=((?=[A-Za-z_-]{0,40}\d)[\w-]{20,}+)"),
+        ("url-credentials", "://", r"://[^\s/:@\x00]{0,100}+:([^\s/\x00]{1,200})@(?=[\w\[])"),
+        ("url-credentials", "://", r"://([A-Za-z\d_-]{20,200}+)@"),
+        ("webhook", "hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/+]{20,200})"),
+        ("webhook", "/webhooks/", r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{30,200})"),
+        ("webhook", "/webhookb2/", r"webhook\.office\.com/webhookb2/([\w@/-]{60,300})"),
+        ("signed-url", "sig", r"(?i)[?&](?:sig|signature|x-amz-signature|x-goog-signature)=([\w+/=-]{16,}+)"),
+        ("signed-url", "key=", r"[?&]key=((?=[A-Za-z_-]{0,40}\d)[\w-]{20,}+)"),
         (
+            "authorization",
             "authorization",
             r"(?i)authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token|bot) ([\w.~+/=|:-]++)",
         ),
-        ("bearer ", r"(?i)\bbearer ((?=[a-z_.-]{0,40}\d)[\w.~+/=-]{8,}(?<!\.))"),
-        ("--", rf"--(?<!\S--)(?:[a-z]{{1,20}}-){{0,2}}(?:password|passwd|pass|token|secret|api-?key) {_ARGUMENT}"),
-        ("curl", r"""-(?<!\S-)(?:u|-user) ?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
-        ("mysql", rf"mysql(?<!\wmysql)\w{{0,8}} [^\n|;&]{{0,200}}?(?<= )-p{_ARGUMENT}"),
-        ("#define", r'#define +(?:\w{0,40}_)?(?:PASSWORD|PASS|PWD?|SECRET|TOKEN|API_KEY) +"([^"\n\x00]{1,200})"'),
-        ("sshpass", rf"sshpass -p ?{_ARGUMENT}"),
-        ("redis-cli", rf"redis-cli [^\n|;&]{{0,200}}?(?<= )-a {_ARGUMENT}"),
-        ("identified by", r"(?i)identified by '([^'\n\x00]{1,200})'"),
-        ("password '", r"\b(?:PASSWORD|(?i:with password)) '([^'\n\x00]{1,200})'"),
+        ("authorization", "bearer ", r"(?i)\bbearer ((?=[a-z_.-]{0,40}\d)[\w.~+/=-]{8,}(?<!\.))"),
+        (
+            "command-line",
+            "--",
+            r"--(?<![^\s\"']--)(?!no-|ask-|with-)(?:[a-z]{1,20}-){0,2}(?:password|passwd|pass|token|secret|api-?key) "
+            rf"(?!(?:options?|flags?|and|or|is|to|are|argument|parameter|for|in|if|when|was|will|can)\b){_ARGUMENT}",
+        ),
+        ("command-line", "curl", r"""-(?<!\S-)(?:u|-user)[ =]?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
+        ("command-line", "mysql", rf"mysql(?<!\wmysql)(?<!name mysql)\w{{0,8}} {_OPTIONS}-p{_ARGUMENT}"),
+        ("command-line", "sshpass", rf"sshpass -p ?{_ARGUMENT}"),
+        ("command-line", "redis-cli", rf"redis-cli {_OPTIONS}-a {_ARGUMENT}"),
+        ("command-line", " login ", rf"(?:docker|podman|az|oc|registry) login {_OPTIONS}-p {_ARGUMENT}"),
+        ("command-line", "zip ", rf"zip {_OPTIONS}-P {_ARGUMENT}"),
+        ("default-value", ":-", r"\$\{\w{0,40}(?:PASSWORD|PASS|SECRET|TOKEN|API_KEY):-([^\s{}\x00]{1,200})\}"),
+        ("sql-password", "identified by", r"(?i)identified by '([^'\n\x00]{1,200})'"),
+        ("sql-password", "password '", r"\b(?:PASSWORD|(?i:with password)) '([^'\n\x00]{1,200})'"),
+        (
+            "one-time-code",
+            "/device",
+            r"(?s)/device(?:login)?\b.{0,80}?\b([A-Z\d]{4}-[A-Z\d]{4}|(?<=code )[A-Z\d]{9})\b",
+        ),
+        ("one-time-code", "/device", r"(?s)(?<![\w-])([A-Z\d]{4}-[A-Z\d]{4})\b(?=\s.{0,80}?/device\b)"),
     )
 )
-
-
 _COOKIE_HEADER = re.compile(r"(?i)\bcookie: ?[^\n\"']++")
 _COOKIE_VALUE = re.compile(r"(?<![\w-])(?!(?i:expires|domain|path)=)[\w-]++=([^\s;\x00]{8,}+)")
 
 
 def secrets(text: str, key_kind: str | None) -> Iterator[Match]:
-    if len(text) < 12:
-        return
+    yield from vendor_keys(text)
     lowered = text.lower()
-    matches = [match for needle, pattern in _IN_PLACE if needle in lowered for match in pattern.finditer(text)]
-    for run in _LONG_RUN.finditer(text):
-        matches += _VENDOR_KEY.finditer(text, *run.span())
-    for match in matches:
-        group = match.lastindex or 0
-        if is_secret(match[group]):
-            yield *match.span(group), SECRET
+    found = [
+        (rule, match) for rule, needle, pattern in _IN_PLACE if needle in lowered for match in pattern.finditer(text)
+    ]
     for header in _COOKIE_HEADER.finditer(text) if "cookie:" in lowered else ():
-        yield from (
-            (*value.span(1), SECRET) for value in _COOKIE_VALUE.finditer(text, *header.span()) if is_secret(value[1])
-        )
+        found += (("cookie", value) for value in _COOKIE_VALUE.finditer(text, *header.span()))
+    for rule, match in found:
+        group = match.lastindex or 0
+        if is_literal(match[group]) and not is_a_name(match[group], ""):
+            yield *match.span(group), SECRET, rule
+
+
+_PASSWORD_LIKE = re.compile(
+    r"(?<![^\s\"'`“])(?=[^\s\d]{0,40}+\d)(?=[^\sA-Za-z]{0,40}+[A-Za-z])[^\s\"'`”\x00]{6,64}+(?<!\x00)"
+)
+LINK = r"""(?:\b(?i:is|was|to|es|ist|lautet|est)|[éè:是は는]) ?["'`“]?"""
+_LINK = re.compile(f"(?:{LINK})$")
+_AS_KEY = re.compile(r"(?:^|[^\w ] ?|  )[\w-]+[\"'?]?: ?[\"'`]?$")
+_IN_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[<].*|.*(?:/|::).*|[a-z\d]+(?:_[a-z\d]+)*_[a-z]+|(?i:[a-z]+-?(?:8|16|32|64))")
+
+
+def passwords_in_prose(text: str, key_kind: str | None) -> Iterator[Match]:
+    """As in "the password is hunter22"."""
+    for match in _PASSWORD_LIKE.finditer(text):
+        start, value = match.start(), match[0].rstrip(".,;)")
+        is_announced = _LINK.search(text, max(start - 10, 0), start) and kind_before(text, start, 1)[0] == SECRET
+        # `password: ...` as a key is for `assignments`, which can tell a literal from a variable.
+        if (
+            is_announced
+            and not _AS_KEY.search(text, max(start - 60, 0), start)
+            and not _IN_CODE.fullmatch(value)
+            and is_literal(value)
+        ):
+            yield start, start + len(value), SECRET, "password-in-prose"
+
+
+# Each label of a one-time code has one of these.
+CODE_WORD = r"od(?:es?|igos?|ice|ici)\b|ODES?\b|ódigo|код|[码碼]|コード|코드|[Rr]ecovery [Kk]ey"
+_CODE_WORD = re.compile(CODE_WORD)
+_CODE = re.compile(rf"(?<![\w-])(?:{ONE_TIME_CODE})(?![A-Za-z\d_-]|[.(]\w)")
+_NEXT_CODE = re.compile(rf"[\s,;*\"'`-]{{1,12}}?(?:and |\d\d?[.)] +)?({_CODE.pattern})")
+
+
+def one_time_codes(text: str, key_kind: str | None) -> Iterator[Match]:
+    """A device, sign-in or recovery code after its label, with the rest of a list of them."""
+    position = 0
+    for sign in _CODE_WORD.finditer(text):
+        first = _CODE.search(text, max(sign.end(), position), sign.end() + 100)
+        code = first and _CODE.match(text, first.start())  # in full, wherever the search stopped
+        if not code or kind_before(text, code.start(), 2)[0] not in (CODE, PIN):
+            continue
+        yield *code.span(), SECRET, "one-time-code"
+        position = code.end()
+        while (following := _NEXT_CODE.match(text, position)) and len(following[1]) == len(code[0]):
+            yield *following.span(1), SECRET, "one-time-code"
+            position = following.end()

@@ -3,13 +3,17 @@
 import re
 from collections.abc import Callable
 
+import phonenumbers
+
 from toolveil import categories as c
 from toolveil.detect import TAKEN
 from toolveil.detect.rules.context import kind_of_key
-from toolveil.detect.rules.vocabulary import PIN, TOKEN
+from toolveil.detect.rules.literals import NOTHING, is_literal, is_made_of_words
+from toolveil.detect.rules.vocabulary import CODE, DIALLED, PIN, TOKEN
 from toolveil.support.letters import MARKS
 
-Match = tuple[int, int, str]
+# Start, end, category and the name of the rule.
+Match = tuple[int, int, str, str]
 
 _MONTH = (
     r"(?:jan|ene|gen|sty|oca|feb|f[eé]v|lut|şub|m[aä]r|maa|a[pbv]r|kwi|nis|ma[yigj]|mei|ju[nli]|giu|lug|cze|lip|haz|tem"
@@ -24,15 +28,19 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 
-_NOTHING = frozenset(
-    {"", "null", "none", "nil", "true", "false", "yes", "no", "n/a", "na", "unknown", "undefined", "string", "str"}
-    | {"required", "optional", "redacted", "hidden", "empty", "tbd", "todo", "default", "anonymous", "not provided"}
+# Groups of one length, or digits, or capitals with digits among them.
+ONE_TIME_CODE = "|".join(
+    [
+        *(rf"{group}{{{size}}}(?:-{group}{{{size}}}){{1,7}}" for group in (r"[A-Z\d]",) for size in (3, 4, 5, 6)),
+        *(rf"(?=[a-z-]{{0,12}}\d)[a-z\d]{{{size}}}(?:-[a-z\d]{{{size}}}){{1,7}}" for size in (4, 5, 6)),
+        r"\d{3} \d{3}(?! ?\d)|\d{4} \d{4}|\d{6,10}|(?=[A-Z]*\d+[A-Z])[A-Z\d]{6,12}|(?=[a-z]*\d+[a-z])[a-z\d]{8,12}",
+    ]
 )
-# A reference to a secret, or a hole where one will go.
-_REFERENCE = re.compile(
-    r"\$\{.*\}|\$[A-Z_][A-Z\d_]*|\$[a-z_]+|\$\d|\$\(.*|\{\{.*\}\}|\{[\w.]*\}|<[^<>]*>|%\w+%|%\(\w+\)s|%s|[*xX•.?_-]+"
-    r"|\[[A-Z]+\]|(?i:(?:your|my|insert|enter)[_ -].*(?:key|token|password|secret|here))|(?:op|vault|secret|arn|env):.*"
+_ONE_TIME_CODE = re.compile(ONE_TIME_CODE)
+_DOTTED = re.compile(
+    r"\S*[a-z]{2}\.\w+\.\S+|[a-z]+\.[A-Z]\w+|\S+\.(?:jpe?g|png|gif|pdf|txt|csv|json|xml|html|py|log|dat|out)"
 )
+_CODE_SIGN = re.compile(r"[|;=<>{}\[\]_$\\]|\d\.\d+\.\d")
 _NAME = re.compile(rf"(?:[^\W\d_]|[{MARKS}])(?:[^\W\d_]|[{MARKS} .,'’·・-]){{0,80}}")
 _TITLE = re.compile(r"(?i)(?:(?:mr|mrs|ms|miss|mx|dr|dra|prof|sr|sra|herr|frau|mme)\.? )*")
 _PHONE = re.compile(r"(?i)\+?[\d ()./-]{6,24}(?:,? ?(?:x|ext\.?|#) ?\d{1,6})?")
@@ -42,7 +50,7 @@ _STREET = re.compile(r"[^\W\d_]{2,}\.?,? .{0,40}\d|\d\w?,? .{0,40}[^\W\d_]{2}|[�
 _ADDRESS_PART = re.compile(r"[^,،\n\s](?:[^,،\n]*[^,،\n\s])?")
 _HOUSE_NUMBER = re.compile(r"(?i)(?:n[º°o.]{1,2} ?|д\. ?)?[\d/-]{1,7}\w?")
 _POSTCODE = re.compile(r"\d{5}|^\d{4} |\d{4}$|\b\d[A-Z]{2}\b|\b\d[A-Z]\d\b|^\d\d-\d{3} ")
-_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!0x)\S{8,}|[A-Za-z_+/=.-]{20,}", re.DOTALL)
+_RANDOM_LOOKING = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])(?!0x)\S{8,}|[A-Za-z_+/=.-]{20,}")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot|digest|apikey) +")
 
 
@@ -50,8 +58,15 @@ def count_digits(text: str) -> int:
     return sum(map(str.isdigit, text))
 
 
-def is_secret(value: str) -> bool:
-    return len(value) >= 3 and value.lower() not in _NOTHING and not _REFERENCE.fullmatch(value)
+def is_phone(text: str, regions: tuple[str | None, ...] = (None,)) -> bool:
+    try:
+        return any(phonenumbers.is_valid_number(phonenumbers.parse(text, region)) for region in regions)
+    except phonenumbers.NumberParseException:
+        return False
+
+
+def _is_random(value: str) -> bool:
+    return bool(_RANDOM_LOOKING.match(value)) and bool(count_digits(value) or not is_made_of_words(value))
 
 
 def _is_identifier(value: str) -> bool:
@@ -63,16 +78,21 @@ def _is_number_of(value: str, shortest: int, longest: int) -> bool:
 
 
 _FITS: dict[str, Callable[[str], object]] = {
-    c.PERSON_NAME: lambda value: _NAME.fullmatch(value) and value.count(" ") < 6,
+    c.PERSON_NAME: lambda value: _NAME.fullmatch(value) and value.count(" ") < 6 and not _DOTTED.fullmatch(value),
     c.PHONE: lambda value: _PHONE.fullmatch(value) and count_digits(value) >= 7 and not DATE.fullmatch(value),
-    c.DATE_OF_BIRTH: lambda value: DATE.match(value) or _is_number_of(value, 6, 8),
+    c.DATE_OF_BIRTH: lambda value: DATE.match(value) or _is_number_of(value, 5, 8),
     c.SSN: lambda value: _is_identifier(value) and count_digits(value) > 4,
     c.GOVERNMENT_ID: _is_identifier,
     c.MEDICAL_ID: _is_identifier,
     c.CREDIT_CARD: lambda value: _is_number_of(value, 12, 19),
     c.BANK_ACCOUNT: lambda value: _is_identifier(value) and count_digits(value) > 4,
     PIN: lambda value: len(value) <= 24 and count_digits(value) >= 3 and "." not in value and " " not in value[:2],
+    CODE: lambda value: _ONE_TIME_CODE.fullmatch(value) or (len(value) >= 20 and _is_random(value)),
+    DIALLED: lambda value: 11 <= len(value) <= 13 and value.isdigit() and is_phone("+" + value),
 }
+_CATEGORIES = {PIN: c.SECRET, CODE: c.SECRET, DIALLED: c.PHONE}
+# The kinds of which `labelled_value` can find a value.
+SHAPED_KINDS = frozenset({*_FITS, c.SECRET, TOKEN, c.ADDRESS}) - {DIALLED}
 
 
 def _street(address: str) -> tuple[int, int] | None:
@@ -82,6 +102,7 @@ def _street(address: str) -> tuple[int, int] | None:
     if (
         first < 0
         or "://" in address
+        or _CODE_SIGN.search(address)
         or (first and _POSTCODE.search(parts[first][0]) and not parts[first][0][0].isdigit())
     ):
         return None
@@ -93,31 +114,31 @@ def _street(address: str) -> tuple[int, int] | None:
     return (start, end) if _STREET.search(address, start, end) else None
 
 
-def labelled_value(kind: str | None, text: str, start: int, end: int) -> Match | None:
+def labelled_value(kind: str | None, text: str, start: int, end: int, rule: str) -> Match | None:
     """The personal part of `text[start:end]`, given that all of that is labelled as `kind`."""
     if kind is None:
         return None
     raw = text[start:end]
     value = raw.strip()
-    if value.lower() in _NOTHING or TAKEN in value:
+    if value.lower() in NOTHING or TAKEN in value:
         return None
-    if value[:1].isupper() and value[1:].islower() and len(value) < 20 and kind_of_key(value) == kind:
-        return None  # a form's caption: "password": "Password"
     start += len(raw) - len(raw.lstrip())
     end = start + len(value)
     if kind in (c.SECRET, TOKEN):
         skipped = scheme.end() if (scheme := _SCHEME.match(value)) else 0
-        is_certain = kind == c.SECRET or skipped or _RANDOM_LOOKING.match(value[:200])
-        return (start + skipped, end, c.SECRET) if is_certain and is_secret(value[skipped:]) else None
+        is_certain = kind == c.SECRET or skipped or _is_random(value[:200])
+        return (start + skipped, end, c.SECRET, rule) if is_certain and is_literal(value[skipped:]) else None
     if len(value) > 200:
         return None
     if kind == c.ADDRESS:
         street = _street(value)
-        return (start + street[0], start + street[1], kind) if street else None
+        return (start + street[0], start + street[1], kind, rule) if street else None
     if kind not in _FITS or not _FITS[kind](value):
         return None
+    if kind == c.PERSON_NAME and kind_of_key(value) == kind:
+        return None  # a form's caption, or the name of a column: "first_name": "First Name"
     if kind == c.PERSON_NAME and (title := _TITLE.match(value)):
         start += title.end()
     if kind == c.DATE_OF_BIRTH and (date := DATE.match(value)):
         end = start + date.end()
-    return start, end, c.SECRET if kind == PIN else kind
+    return start, end, _CATEGORIES.get(kind, kind), rule

@@ -1,22 +1,9 @@
 """Each row is a text with the spans that the rules must find, written «CATEGORY:value», and nothing else."""
 
-import re
-
 import pytest
 
-from toolveil.detect.rules import Rules
-from toolveil.detect.rules.context import kind_of_key
+from tests.detect.rules.marks import check
 from toolveil.detect.rules.national_ids import NATIONAL_IDS
-
-MARK = re.compile(r"«([A-Z_]+):(.*?)»", re.DOTALL)
-
-
-def check(marked, key=""):
-    text = MARK.sub(r"\2", marked)
-    result = text
-    for start, end, category in sorted(Rules({}).find(text, kind_of_key(key)), reverse=True):
-        result = f"{result[:start]}«{category}:{text[start:end]}»{result[end:]}"
-    assert result == marked
 
 
 @pytest.mark.parametrize(
@@ -85,7 +72,10 @@ def test_left_in_text(text):
     ("key", "marked"),
     [
         *((key, "«DATE_OF_BIRTH:1984-03-05»") for key in ("dateOfBirth", "DOB", "birth-date", "data_de_nascimento")),
-        *((key, "«SECRET:welcome»") for key in ("password", "newPassword2", "senha", "Contraseña", "APIKey", "密码")),
+        *(
+            (key, "«SECRET:welcome»")
+            for key in ("password", "password_confirmation", "newPassword2", "senha", "Contraseña", "APIKey", "密码")
+        ),
         *((key, "«PHONE:5550137»") for key in ("phone_number", "phoneNumbers", "telefone_do_cliente", "MOBILENO")),
         ("pin", "«SECRET:0042»"),
         ("token", "«SECRET:a81f0c9e22»"),
@@ -147,28 +137,6 @@ def test_a_distinctive_id_needs_no_label(country):
 def test_any_number_counts_after_an_ids_label(label):
     check(f"{label}: «GOVERNMENT_ID:44051401358»")
     check("«GOVERNMENT_ID:44051401358»", label)
-
-
-BODY = "a1B2c3D4e5F6g7H8" * 4
-
-
-@pytest.mark.parametrize(
-    "pieces",
-    [
-        ("AK", "IA", BODY[:16].upper()),
-        ("gh", "p_", BODY[:36]),
-        ("gh", "p_", "x" * 36),
-        ("s", "k-proj-", BODY[:40]),
-        ("s", "k_live_", BODY[:24]),
-        ("xo", "xb-", BODY[:30]),
-        ("AI", "za", BODY[:35]),
-        ("ey", "J", BODY[:20], ".ey", "J", BODY[:30], ".", BODY[:43]),
-        ("-----BEGIN RSA PRIV", "ATE KEY-----\n", BODY, "\n-----END RSA PRIV", "ATE KEY-----"),
-    ],
-    ids=range(9),
-)
-def test_vendor_formats(pieces):
-    check(f"use «SECRET:{''.join(pieces)}» for it")
 
 
 def test_custom_categories(make_gateway):

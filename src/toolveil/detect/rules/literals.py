@@ -1,0 +1,82 @@
+"""A secret is a literal: never a template, a reference, a dummy, a path, a caption or the name of a secret."""
+
+import re
+
+from toolveil.categories import SECRET
+from toolveil.detect.rules import vocabulary
+from toolveil.detect.rules.context import kinds_in, words_in
+from toolveil.detect.rules.vocabulary import CODE, PIN, TOKEN
+
+NOTHING = frozenset(vocabulary.NOTHING.split(","))
+_STAND_INS = frozenset(vocabulary.STAND_INS.split())
+_SECRET_KINDS = frozenset({SECRET, PIN, TOKEN, CODE})
+
+# Where a shell, a template or a format string puts a value. A text may be cut off inside one.
+_HOLE = re.compile(
+    r"[$#%]?\{\{.*?(?:\}\}|$)|[$#%]\{.*?(?:\}|$)|\{%.*?(?:%\}|$)|<[%?].*?(?:[%?]>|$)|\$\(.*|`.*`|\{[^\d{}][^{}]*\}|\{\d?\}"
+    r"|<[^<>]*>|\[[A-Za-z_ -]+\]|%\w+%|@[A-Z_]+@|%(?:\(\w+\)|\d\$)?[sdrvq]|\\\(\w+\)"
+    r"|(?<![^\W_])\$(?:env:\w+|[A-Z_][A-Z\d_]*|[a-z_][A-Za-z_]*|\d)\b(?:(?:->|\.)\w+)*"
+)
+_AROUND_HOLES = re.compile(r"[A-Za-z\s_.,:;/=&|'\"\\()-]*")
+_NO_VALUE = re.compile(
+    r"[\W_xX]+|(?:op|vault|secret|[au]rn|env|file|ref|https?):\S*|projects/\S+/secrets/\S+"
+    r"|\[\w+\(.*\)\]|@[\w.]+\(.*\)"  # a function of a deployment's template
+    # The code between two strings, as in "password='" + given + "'".
+    r"|[\"'`]?\s*(?:[+.,;&%)]+|\|\||<<)\s.*|[\"'`][+.].*[+.][\"'`]|\+\w+\+|[)\]],?(?:\s.*)?"
+    r"|.*\\[sSdwW][+*{].*|.*(?:\.\*|\][+*])\).*|\^.*[\]+*}]\$"  # a regular expression
+)
+_DUMMY = re.compile(
+    r"(?i)placeholder|redacted|(?:\b|_)(?:x{4,}|\*{4,})$|\.\.\.$|^replace[_ -]?(?:me|with|this)|[_ -]here$"
+    r"|(?:^|_)(?:your|insert|enter)[_ -].*(?:key|token|pass|secret)"
+)
+_PATH = re.compile(
+    r"(?:~|\.\.?|[A-Z]:)?(?:[/\\]+[A-Za-z_.:{-][a-z\d_.}-]*+(?:[A-Z][a-z_]++[.-]?)*+)+/?"
+    r"|[\w./\\-]+\.(?:pem|key|crt|p12|pfx|jks|json|txt|ya?ml|env|gpg|html|php)"
+)
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_IDENTIFIER = re.compile(r"[A-Za-z_@#][\w./:-]*")
+_CONSTANT = re.compile(r"(?:[\w@-]+[/.:])*_*[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|(?i:x-[a-z-]+)")
+_SENTENCE = re.compile(
+    r"[¿¡]?[^\W\d_a-z][^\s\d]*+(?: [^\s\d]++| \d\d?\b){3,}(?<=[.?!:…])|(?:Must|Should|Please|At least) .*"
+)
+_CAPTION = re.compile(r"[¿¡]?[^\W\d_a-z][^\d_@#$%^&+=]*")
+_LONGEST = 300
+
+
+def is_literal(value: str) -> bool:
+    """Whether a value, in a place for a secret, can be the secret itself."""
+    if len(value) > _LONGEST:
+        return True
+    if len(value) < 3 or value.lower() in NOTHING or _NO_VALUE.fullmatch(value) or _DUMMY.search(value):
+        return False
+    around, holes = _HOLE.subn("", value)
+    if (holes and _AROUND_HOLES.fullmatch(around)) or _PATH.fullmatch(value) or _SENTENCE.fullmatch(value):
+        return False
+    if _CONSTANT.fullmatch(value) and is_made_of_words(value):
+        return not _mentions_a_secret(value)
+    # "Confirm password" is a form's caption, but "MyPassword" and "Top secret garden" may be what was typed there.
+    is_caption = _CAPTION.fullmatch(value) and (" " in value or not value.isascii() or value.rstrip(":*").istitle())
+    weak = "" if not is_caption or _STAND_INS.issuperset(words_in(value)) else "secret"
+    return not (is_caption and _SECRET_KINDS.intersection(kinds_in(value, but=weak)))
+
+
+def is_a_name(value: str, key: str) -> bool:
+    """In source code, what only repeats its key is a name or a dummy: `KEY_PASSWORD = "password"`, `"test-token"`."""
+    if not _IDENTIFIER.fullmatch(value):
+        return False
+    if not (own_words := set(words_in(value)) - _STAND_INS):
+        return True
+    is_qualified = bool(re.search(r"\w[./:]\w", value)) and is_made_of_words(value)
+    return (is_qualified or own_words <= set(words_in(key))) and _mentions_a_secret(value)
+
+
+def is_made_of_words(value: str) -> bool:
+    """True for `EllipticCurvePublicKey` and `s3_credentials`, and false for what was drawn at random."""
+    pieces = _PIECE.findall(value)
+    lengths = [len(piece) for piece in pieces if not piece.isdigit()]
+    digits = sum(map(len, pieces)) - sum(lengths)
+    return digits <= 2 and len(lengths) > 1 and max(lengths) < 16 and sum(lengths) >= 3.4 * len(lengths)
+
+
+def _mentions_a_secret(value: str) -> bool:
+    return bool(_SECRET_KINDS.intersection(kinds_in(value))) or "key" in words_in(value)
