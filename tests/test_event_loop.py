@@ -1,4 +1,4 @@
-"""No async door works on its event loop. A profiler watches the loop's thread, so the clock plays no part."""
+"""No async entry point works on its event loop. A profiler watches the loop's thread, so the clock plays no part."""
 
 import asyncio
 import json
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.anyio
 
 ROWS = 1500
 LARGE = {"to": EMAIL, "rows": [{"type": "text", "text": "in stock"}] * ROWS}
-_NEVER = ("sqlalchemy", "jinja2", "fastapi.openapi", "toolveil.detect.stages", "toolveil.server.gateways")
+_NEVER = ("sqlalchemy", "jinja2", "fastapi.openapi", "toolveil.detect.stages", "toolveil.server.pipelines")
 _ONLY_IF_SMALL = ("json", "toolveil.payload", "urllib.parse", "pydantic.main")
 ECHO = """
 import json, sys

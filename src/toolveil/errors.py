@@ -86,6 +86,18 @@ class Held(Blocked):
         )
 
 
+class Withheld(Blocked):
+    """An inside tool has run, and its result could not be redacted."""
+
+    def __init__(self, problem: Blocked) -> None:
+        super().__init__(problem.reason, problem.cause)
+        self.tool_name, self.call_id, self.findings = problem.tool_name, problem.call_id, problem.findings
+
+    @property
+    def for_agent(self) -> str:
+        return f"The tool ran, so do not repeat the call, but toolveil withheld its result: {self.reason}"
+
+
 def as_blocked(error: Exception) -> Blocked:
     """The block that a failure leads to, cut loose from tracebacks and causes, which can hold the payload."""
     if isinstance(error, Blocked):

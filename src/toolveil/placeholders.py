@@ -83,18 +83,18 @@ class Numbering:
         return "".join("0" if c.isdigit() else "X" if c.isupper() else "x" if c.isalnum() else c for c in value)
 
 
-class Placeholders:
-    """Gives values their placeholders, for one lone call or for a whole session."""
+class Issuer:
+    """Gives values their placeholders, for a single call or for a whole conversation."""
 
     def __init__(self, default_style: Style, issue_tokens: IssueTokens, keyed_hash: Callable[[str], str]) -> None:
-        self._default_style = default_style
+        self.default_style = default_style
         self._issue_tokens = issue_tokens
         self._keyed_hash = keyed_hash
         self._numbering = Numbering()
         self._lock = threading.Lock()
 
     def assign(self, values: Values, style: Style | None, present: Collection[str]) -> dict[str, str]:
-        match style or self._default_style:
+        match style or self.default_style:
             case Style.TOKEN:
                 return self._issue_tokens(values, present)
             case Style.HASHED:

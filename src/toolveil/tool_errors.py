@@ -1,58 +1,49 @@
 """An inside tool's exception is read as its result is, since any layer further out may show it to the model."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from toolveil.errors import Blocked, ToolveilError
 
-if TYPE_CHECKING:
-    from toolveil.session import Session
-
 # Exceptions that steer a framework, and pass as they are.
 Signals = tuple[type[Exception], ...]
+# Redacts texts that come from an inside tool. An outside tool has none, and its exceptions pass as they are.
+Redactor = Callable[[list[str]], list[str]]
 
 
 class InsideToolError(ToolveilError):
     """Stands in for an inside tool's exception that held personal data. It has that one's type name and text."""
 
 
-def is_inside(session: "Session", tool_name: str) -> bool:
-    return session.gateway.judge(tool_name).tool.inside
-
-
 @contextmanager
-def redacting_errors(session: "Session", tool_name: str, signals: Signals = ()) -> Iterator[None]:
+def redacting_errors(redact: Redactor | None, signals: Signals = ()) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if _is_to_be_read(session, tool_name, error, signals) and (stand_in := _stand_in(session, tool_name, error)):
+        if redact and (stand_in := _stand_in(redact, error, signals)):
             _raise_alone(stand_in)
         raise
 
 
 @asynccontextmanager
-async def aredacting_errors(session: "Session", tool_name: str, signals: Signals = ()) -> AsyncIterator[None]:
+async def aredacting_errors(redact: Redactor | None, signals: Signals = ()) -> AsyncIterator[None]:
     try:
         yield
     except Exception as error:
-        if _is_to_be_read(session, tool_name, error, signals) and (
-            stand_in := await asyncio.to_thread(_stand_in, session, tool_name, error)
-        ):
+        if redact and (stand_in := await asyncio.to_thread(_stand_in, redact, error, signals)):
             _raise_alone(stand_in)
         raise
 
 
-def _is_to_be_read(session: "Session", tool_name: str, error: Exception, signals: Signals) -> bool:
-    return not isinstance(error, (Blocked, *signals)) and is_inside(session, tool_name)
-
-
-def _stand_in(session: "Session", tool_name: str, error: Exception) -> ToolveilError | None:
+def _stand_in(redact: Redactor, error: Exception, signals: Signals) -> ToolveilError | None:
     """None for an exception that can keep its type, which retry rules go by."""
+    if isinstance(error, (Blocked, *signals)):
+        return None
     texts = [text for part in _parts(error) for text in (str(part), repr(part), *getattr(part, "__notes__", ()))]
     try:
-        redacted = session.receive(tool_name, texts)
+        redacted = redact(texts)
     except Blocked as withheld:
         return withheld
     return None if redacted == texts else InsideToolError(f"{type(error).__name__}: {redacted[0]}")

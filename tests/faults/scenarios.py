@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tests.store.trail import EMAIL
 from toolveil import Blocked, Gateway, Policy
+from toolveil.gateway import pipeline_of
 
 RULES = Policy(rules_only=True)
 _numbers = itertools.count()
@@ -115,7 +116,7 @@ def forked_while_busy(policy_file):
         return started
 
     def child():
-        gateway.refuse(f"from child {os.getpid()}")
+        pipeline_of(gateway).refuse(f"from child {os.getpid()}")
         for thread in threads(2, 1):
             thread.join()
         assert "toolveil-vault" in [thread.name for thread in threading.enumerate()]
@@ -125,7 +126,7 @@ def forked_while_busy(policy_file):
     with Gateway(policy_file) as gateway:
         shared = gateway.session()
         busy = threads(3, 10**6)
-        gateway.refuse("from the parent")
+        pipeline_of(gateway).refuse("from the parent")
         codes = [exit_code(in_child(child)) for _ in range(2)]
         stop.set()
         for thread in busy:

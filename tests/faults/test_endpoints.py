@@ -9,6 +9,7 @@ from tests.alerts.loopback import hang
 from tests.postgres import free_port
 from tests.store.trail import EMAIL, rows
 from toolveil.alerts import Alert, Alerts
+from toolveil.gateway import pipeline_of
 from toolveil.policy import AlertSettings
 
 
@@ -37,7 +38,7 @@ def webhook(serve):
 def test_a_hanging_webhook_holds_up_neither_calls_nor_the_exit(make_gateway, webhook, monkeypatch, caplog):
     monkeypatch.setattr("toolveil.alerts._SECONDS_TO_FINISH", 0.05)
     gateway = make_gateway(alerts={"webhooks": [{"url": webhook.url}]})
-    gateway.refuse("unreadable")
+    pipeline_of(gateway).refuse("unreadable")
     webhook.wait_for(1)
     assert gateway.redact("t", EMAIL).arguments == "<EMAIL_1>"
     gateway.close()

@@ -8,8 +8,10 @@ import pytest
 
 from tests.samples import EMAIL, OTHER_EMAIL, PHONE, blocked
 from toolveil import Blocked, Cause
-from toolveil.call import Request
 from toolveil.detect import Span
+from toolveil.gateway import pipeline_of
+from toolveil.pipeline.request import Request
+from toolveil.session import memory_of
 
 
 def plain(text):
@@ -147,8 +149,14 @@ class CountingDetector:
     reads = 0
 
     def detect(self, scan):
-        self.reads += 1
+        self.reads += scan.tool_name == "t"
         return ()
+
+
+def read_ahead(gateway, session, request):
+    """Gives the function that then runs the request."""
+    passes = pipeline_of(gateway).start_together([Request("first", ""), request], memory_of(session))
+    return lambda: list(passes)[-1][1]
 
 
 @pytest.mark.parametrize(
@@ -158,19 +166,17 @@ def test_a_call_that_was_read_ahead_is_read_again_only_for_a_value_learned_since
     detector = CountingDetector()
     gateway = make_gateway(options={"detectors": [detector]})
     session, request = gateway.session(known={"PERSON_NAME": "Mira"}), Request("t", f"Mira Holt, {EMAIL}")
-    inspection = gateway.inspect(request, session)
-    inspection.read_ahead()
+    run = read_ahead(gateway, session, request)
     session.know({"PERSON_NAME": learned})
-    assert plain(gateway.begin(request, session, inspection).arguments) == f"{text}, EMAIL"
+    assert plain(run().arguments) == f"{text}, EMAIL"
     assert detector.reads == reads
 
 
 def test_reading_ahead_leaves_a_block_to_the_real_run(gateway):
     session, request = gateway.session(), Request("t", {"phone": 4155550137})
-    inspection = gateway.inspect(request, session)
-    inspection.read_ahead()
+    run = read_ahead(gateway, session, request)
     with pytest.raises(Blocked, match="is a JSON number"):
-        gateway.begin(request, session, inspection)
+        run()
 
 
 def test_nothing_of_a_call_outlives_its_session(gateway):

@@ -12,7 +12,7 @@ from toolveil.tool_errors import InsideToolError
 
 USE = [{"type": "tool_use", "id": "1", "name": "lookup", "input": {}}]
 CALL = [{"type": "function", "id": "1", "function": {"name": "lookup", "arguments": "{}"}}]
-DOORS = {
+CALLERS = {
     "guard": lambda gateway, tool, _: gateway.guard(name="lookup")(tool)(),
     "async guard": lambda gateway, _, tool: asyncio.run(gateway.guard(name="lookup")(tool)()),
     "openai": lambda gateway, tool, _: openai.run_tool_calls(gateway, CALL, {"lookup": tool}),
@@ -22,7 +22,7 @@ DOORS = {
 }
 
 
-@pytest.fixture(params=DOORS)
+@pytest.fixture(params=CALLERS)
 def fail_with(request, make_gateway):
     gateway = make_gateway(tools={"lookup": {"inside": True}})
 
@@ -33,7 +33,7 @@ def fail_with(request, make_gateway):
         async def async_tool():
             raise error
 
-        return DOORS[request.param](gateway, tool, async_tool)
+        return CALLERS[request.param](gateway, tool, async_tool)
 
     return fail_with
 

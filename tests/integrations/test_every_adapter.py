@@ -12,8 +12,9 @@ from pydantic import Field
 
 from tests.integrations.loops import LOOPS
 from tests.integrations.model import TOKEN
+from toolveil.gateway import pipeline_of
 from toolveil.integrations.conversations import Conversations
-from toolveil.session import current_session
+from toolveil.session import entered_session
 from toolveil.tool_errors import InsideToolError
 
 EMAILS = {"mira": "mira.holt@mailbox.org", "omar": "omar.reyes@posteo.net"}
@@ -27,7 +28,7 @@ def agent(request, model, gateway):
     def create_ticket(body: str) -> str:
         """Open a ticket."""
         received.append(body)
-        sessions.append(weakref.ref(current_session(gateway) or gateway))
+        sessions.append(weakref.ref(entered_session(pipeline_of(gateway)) or gateway))
         return f"opened: {body}"
 
     def subscribe(address: Annotated[str, Field(pattern="@")]) -> None:

@@ -149,7 +149,7 @@ async def converse(gateway, seed):
         assert not wire.relay._calls
 
     for sent in map(parsed, wire.upstream_bytes.splitlines()):
-        if sent.get("method") == "tools/call" and gateway.judge(sent["params"]["name"]).tool.inside:
+        if sent.get("method") == "tools/call" and gateway.policy.for_tool(sent["params"]["name"]).inside:
             sent["params"].pop("arguments", None)
         assert "mira" not in json.dumps(sent)
     assert b"internal error" not in wire.client_bytes

@@ -92,7 +92,7 @@ def test_a_child_can_use_the_session_that_other_threads_were_using(gateway):
 
 
 @pytest.mark.parametrize("vault", [None, "on a loop"])
-def test_the_async_door_reads_and_records_off_the_event_loop(gateway, vault):
+def test_the_async_methods_read_and_record_off_the_event_loop(gateway, vault):
     on_the_loop = set()
 
     def note(frame, event, _):
@@ -119,8 +119,8 @@ def test_the_async_door_reads_and_records_off_the_event_loop(gateway, vault):
     assert ("session.py", "arestore") in on_the_loop
     assert not {file for file, _ in on_the_loop} & {
         "limits.py",
-        "inspection.py",
-        "recorder.py",
+        "parse.py",
+        "record.py",
         "audit.py",
         "database.py",
     }

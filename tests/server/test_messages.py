@@ -7,6 +7,7 @@ import pytest
 
 from tests.parts import need_module
 from tests.server.running import said, wait_until
+from toolveil.gateway import pipeline_of
 from toolveil.oversight.review.desk import Desk
 from toolveil.store.api_keys import ApiKeys, Role
 from toolveil.store.tables import audit_records
@@ -81,7 +82,6 @@ def test_a_value_that_only_a_later_call_gives_away_is_redacted_everywhere(server
 
 def test_a_detector_reads_each_tool_call_once(make_gateway):
     need_module("fastapi")
-    from toolveil.server.judge import for_messages
     from toolveil.server.messages import redact_messages
 
     class Counting(list):
@@ -89,9 +89,9 @@ def test_a_detector_reads_each_tool_call_once(make_gateway):
             self.append(scan.tool_name)
             return ()
 
-    gateway = for_messages(make_gateway(options={"detectors": [read := Counting()]}), may_observe=False)
+    pipeline = pipeline_of(make_gateway(options={"detectors": [read := Counting()]}))
     messages = [*said(EMAIL), calling("note", text=EMAIL), calling("send", to=EMAIL)]
-    assert not list(redact_messages(gateway.session(), messages, ""))
+    assert not list(redact_messages(pipeline, pipeline.new_memory(), messages, "", may_observe=False))
     assert read == ["note", "send", "@messages"]
 
 

@@ -14,7 +14,7 @@ from tests.postgres import Postgres, free_port
 from tests.server.console.visitor import Visitor
 from tests.server.running import Running, said, settings, wait_until
 from toolveil import ConfigError, Gateway, Policy, load_policy
-from toolveil.server.gateways import read_policies
+from toolveil.server.pipelines import read_policies
 from toolveil.store.api_keys import ApiKeys
 from toolveil.store.integrity import check_trail
 from toolveil.store.tables import audit_records

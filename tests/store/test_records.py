@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from tests.store.trail import EMAIL, rows
 from toolveil import Blocked, ConfigError
+from toolveil.gateway import pipeline_of
 from toolveil.store.chain import record_hash
 from toolveil.store.keys import unseal
 from toolveil.store.tables import now
@@ -22,7 +23,11 @@ def test_a_call_and_its_values_are_recorded(database, make_gateway):
     names = ("account", "tool", "outcome", "call_id", "session_id", "trace_id")
     assert [record[name] for name in names] == ["shop", "mail", "allowed", call.call_id, session.id, "trace-a"]
     assert start <= record["at"] <= now()
-    expected = {"policy": "default", "policy_hash": gateway.policy.digest(), "models": gateway.stages.versions}
+    expected = {
+        "policy": "default",
+        "policy_hash": gateway.policy.digest(),
+        "models": pipeline_of(gateway).stages.versions,
+    }
     assert json.loads(record["detail"]).items() >= expected.items()
     names = ("category", "path", "placeholder", "detector", "action")
     assert [[value[name] for name in names] for value in rows(gateway.store, "audit_values", "position")] == [

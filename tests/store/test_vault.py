@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from toolveil import Blocked, Cause, StoreError
+from toolveil.gateway import pipeline_of
 from toolveil.store import vault
 from toolveil.store.tables import audit_records, audit_values, vault_entries, vaults
 
@@ -136,7 +137,7 @@ def test_a_failed_restore_consumes_nothing(database, gateway, monkeypatch):
     session = gateway.session("chat")
     token = token_for(session)
     with monkeypatch.context() as broken:
-        broken.setattr(gateway.recorder, "restore_entry", lambda *_, **__: 1 / 0)
+        broken.setattr(pipeline_of(gateway).recorder, "restore_entry", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             session.restore(token, once=True)
     assert session.restore(token) == EMAIL

@@ -61,13 +61,15 @@ def _start(policy: Path | None) -> "Gateway":
 
 
 def _outcome(gateway: "Gateway", record: "Record") -> dict[str, Any]:
+    from toolveil.gateway import pipeline_of
+
     try:
         return outcome_json(gateway.redact(*read_call(record.checked_value())))
     except Blocked as blocked:
         return outcome_json(blocked)
     except ValueError as error:
         problem = str(error)
-    return outcome_json(gateway.refuse(f"line {record.line}: {problem}"))  # its alert goes to standard error
+    return outcome_json(pipeline_of(gateway).refuse(f"line {record.line}: {problem}"))  # alerts on standard error
 
 
 def _show(terminal: "Console", outcome: dict[str, Any]) -> None:

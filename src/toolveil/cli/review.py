@@ -38,7 +38,7 @@ _STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yello
 def list_calls(account: AccountOption = None, as_json: JsonOption = False, policy: PolicyOption = None) -> None:
     """Show the held calls, and blocked ones kept for inspection."""
     from toolveil.oversight.trail.export import json_lines
-    from toolveil.store.review_queue import Queue
+    from toolveil.pipeline.review_queue import Queue
     from toolveil.store.tables import show_time
 
     with open_store(policy) as store:

@@ -15,7 +15,6 @@ TAKEN = "\x00"
 # A find with this score stands wherever it is, and is looked for everywhere else.
 SURE = 0.98
 
-_SHORT = 200
 _FREE = re.compile(rb"\x00+")
 _CORE = re.compile(r"[^\W_](?:.*[^\s\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e])?", re.DOTALL)
 
@@ -44,22 +43,30 @@ class Span(NamedTuple):
 class Scan:
     """One call's fields and the spans found in them so far. The first span to claim a character keeps it."""
 
-    def __init__(self, tool_name: str, tool: ToolPolicy, payload: Payload, placeholders: re.Pattern[str]) -> None:
+    def __init__(
+        self,
+        tool_name: str,
+        tool: ToolPolicy,
+        payload: Payload,
+        placeholder_pattern: re.Pattern[str],
+        fields: list[Field] | None = None,
+    ) -> None:
         self.tool_name = tool_name
         self.tool = tool
         self.payload = payload
-        self.fields = payload.fields
+        self.fields = payload.fields if fields is None else fields
         self.spans: list[Span] = []
         # Values that the tool's schema lists, which the models are spared.
         self.constants: frozenset[str] = frozenset()
-        self.placeholders: set[str] = set()
+        # Those that the call came in with. They are never redacted again.
+        self.placeholders_present: set[str] = set()
         self._claims: dict[Field, _Claims] = {}
         for field in self.fields:
-            match = placeholders.search(field.text)
+            match = placeholder_pattern.search(field.text)
             while match:
                 self._claims_in(field).take(*match.span())
-                self.placeholders.add(match[0])
-                match = placeholders.search(field.text, match.end())
+                self.placeholders_present.add(match[0])
+                match = placeholder_pattern.search(field.text, match.end())
         # An attachment blocks the call or passes whole. Its base64 is no text, and a chance match would destroy it.
         for field, attachment in payload.attachments:
             self._claims_in(field).hide(attachment.start, attachment.end)
@@ -117,25 +124,20 @@ class _Claims:
 
     def __init__(self, text: str) -> None:
         self._text = self._blanked = text
-        # Stretches still to be blanked. A long text is copied once for all of them.
-        self._new: list[tuple[int, int]] | None = None
+        # Stretches still to be blanked. The text is copied once for all of them.
+        self._new: list[tuple[int, int]] = []
         self.mask = bytearray(len(text))
 
     def take(self, start: int, end: int) -> None:
         self.mask[start:end] = b"\1" * (end - start)
-        self.hide(start, end)
+        self._new.append((start, end))
 
     def hide(self, start: int, end: int) -> None:
-        if self._new is not None:
-            self._new.append((start, end))
-        elif len(self._text) > _SHORT:
-            self._new = [(start, end)]
-        else:
-            self._blanked = self._blanked[:start] + TAKEN * (end - start) + self._blanked[end:]
+        self._new.append((start, end))
 
     def remaining(self) -> str:
         if self._new:
-            self._blanked, self._new = blank(self._blanked, self._new), None
+            self._blanked, self._new = blank(self._blanked, self._new), []
         return self._blanked
 
     def free_parts(self, start: int, end: int) -> list[tuple[int, int]]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Stages:
     def __init__(
-        self, policy: Policy, extra: Sequence[Detector], llm_transport: "httpx2.AsyncBaseTransport | None"
+        self, policy: Policy, extra: Sequence[Detector] = (), llm_transport: "httpx2.AsyncBaseTransport | None" = None
     ) -> None:
         self.rules = Rules(policy.custom)
         self._models: list[Detector] = [*extra]
@@ -36,10 +36,10 @@ class Stages:
             versions.append(self.llm.version)
         self.versions = " ".join(versions)
 
-    def find_locally(self, scan: Scan, seen: KnownValues) -> None:
-        """Rules, then what the session knows, then the tagger."""
+    def find_locally(self, scan: Scan, known: KnownValues) -> None:
+        """Rules, then the known values, then the tagger."""
         scan.add(self.rules.detect(scan))
-        scan.add(seen.detect(scan))
+        scan.add(known.detect(scan))
         for model in self._models:
             scan.add(model.detect(scan))
         self._follow_up(scan, 0)

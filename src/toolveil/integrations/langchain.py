@@ -12,8 +12,8 @@ from toolveil.errors import Blocked
 from toolveil.gateway import Gateway
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.session import Session
-from toolveil.tool_errors import aredacting_errors, is_inside, redacting_errors
+from toolveil.session import Session, error_redactor, is_inside
+from toolveil.tool_errors import aredacting_errors, redacting_errors
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware
@@ -41,7 +41,7 @@ class ToolveilMiddleware(AgentMiddleware[Any, Any]):
         name = call["name"]
         try:
             arguments = session.prepare(name, call["args"], schema=_schema(request))
-            with redacting_errors(session, name, (GraphBubbleUp,)), session:
+            with redacting_errors(error_redactor(session, name), (GraphBubbleUp,)), session:
                 returned = handler(request.override(tool_call={**call, "args": arguments}))
             result = _Result(returned, request, session)
             return result.with_parts([session.receive(name, part) for part in result.parts])
@@ -55,7 +55,7 @@ class ToolveilMiddleware(AgentMiddleware[Any, Any]):
         name = call["name"]
         try:
             arguments = await session.aprepare(name, call["args"], schema=_schema(request))
-            async with aredacting_errors(session, name, (GraphBubbleUp,)):
+            async with aredacting_errors(error_redactor(session, name), (GraphBubbleUp,)):
                 with session:
                     returned = await handler(request.override(tool_call={**call, "args": arguments}))
             result = _Result(returned, request, session)

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from toolveil.errors import Blocked, ConfigError
-from toolveil.gateway import Gateway
+from toolveil.gateway import Gateway, pipeline_of
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
 from toolveil.session import Session
@@ -49,7 +49,7 @@ class _Run:
 
 class _Guard:
     def __init__(self, gateway: Gateway, max_conversations: int) -> None:
-        self._gateway = gateway
+        self._judges = pipeline_of(gateway).judges
         self._conversations = Conversations(gateway, max_conversations)
         self._classes: dict[type, type] = {}
 
@@ -110,7 +110,7 @@ class _Guard:
         if isinstance(tool, CustomTool):
             return _with(tool, on_invoke_tool=self._invoker(tool, tool.name, None))
         is_hosted = isinstance(tool, _HOSTED) or (isinstance(tool, ShellTool) and tool.executor is None)
-        if is_hosted or self._gateway.judge(tool.name).tool.bypass:
+        if is_hosted or self._judges.tool(tool.name).bypass:
             return tool
         raise ConfigError(
             f"toolveil cannot guard {type(tool).__name__}; use a function tool in its place, or let it run unguarded "

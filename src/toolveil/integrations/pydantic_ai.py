@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from toolveil.errors import Blocked, ConfigError
-from toolveil.gateway import Gateway
+from toolveil.gateway import Gateway, pipeline_of
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.session import Session
+from toolveil.session import Session, error_redactor, is_inside
 from toolveil.support.offload import is_small, offload
-from toolveil.tool_errors import aredacting_errors, is_inside
+from toolveil.tool_errors import aredacting_errors
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import RunContext
@@ -39,6 +39,7 @@ class Toolveil(AbstractCapability[Any]):
 
     def __init__(self, gateway: Gateway, *, max_conversations: int = MAX_CONVERSATIONS) -> None:
         self._conversations = Conversations(gateway, max_conversations)
+        self._judges = pipeline_of(gateway).judges
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -49,7 +50,7 @@ class Toolveil(AbstractCapability[Any]):
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
         for tool in tool_defs:
-            if tool.kind == "external" and not self._conversations.gateway.judge(tool.name).tool.bypass:
+            if tool.kind == "external" and not self._judges.tool(tool.name).bypass:
                 raise ConfigError(
                     f"{tool.name} is an external tool, which runs where toolveil cannot guard it; redact its calls "
                     f'yourself, and add bypass = true under [tools."{tool.name}"] in the policy'
@@ -73,7 +74,7 @@ class Toolveil(AbstractCapability[Any]):
             else:
                 args = await session.aprepare(name, args, schema=schema)
             try:
-                async with aredacting_errors(session, name, (*_SHOWN, ApprovalRequired, CallDeferred)):
+                async with aredacting_errors(error_redactor(session, name), (*_SHOWN, ApprovalRequired, CallDeferred)):
                     with session:
                         result = await handler(args)
             except _SHOWN as error:

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from toolveil.errors import Blocked
 from toolveil.formats.calls import ToolCall
-from toolveil.gateway import Gateway
+from toolveil.gateway import Gateway, current_session
 from toolveil.session import Session
 from toolveil.support.offload import offload
 
@@ -38,7 +38,7 @@ def as_dict(item: Any) -> Any:
 
 class Toolbox:
     def __init__(self, guard: Gateway | Session, functions: Functions, schemas: Mapping[str, Any]) -> None:
-        self._session = guard.conversation() if isinstance(guard, Gateway) else guard
+        self._session = current_session(guard) if isinstance(guard, Gateway) else guard
         self._functions = functions if isinstance(functions, Mapping) else {f.__name__: f for f in functions}
         self._schemas = schemas
 

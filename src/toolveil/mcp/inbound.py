@@ -4,7 +4,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from toolveil.call import Request
 from toolveil.mcp.catalog import Catalog, ListingFailed
 from toolveil.mcp.messages import (
     CANCELLED,
@@ -31,7 +30,9 @@ from toolveil.mcp.plumbing import (
     one_of,
 )
 from toolveil.mcp.recent import Issued
-from toolveil.session import Session
+from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.request import Request
+from toolveil.pipeline.steps import Pipeline
 from toolveil.support.offload import is_small, offload
 
 _META: Shape = dict.fromkeys(("io.modelcontextprotocol/serverInfo", SUBSCRIPTION, "progressToken"), anything)
@@ -82,11 +83,10 @@ _LISTED = {"resources": "uri", "content": "uri", "resourceTemplates": "uriTempla
 class Inbound:
     """Each method returns what the client may see, or raises `Blocked`. A `call` is a request as it was sent on."""
 
-    def __init__(self, session: Session, catalog: Catalog) -> None:
-        self._session = session
-        self._gateway = session.gateway
+    def __init__(self, pipeline: Pipeline, memory: Memory, catalog: Catalog) -> None:
+        self._pipeline, self._memory = pipeline, memory
         self._catalog = catalog
-        self._policy_has_inside = any(tool.inside for tool in self._gateway.policy.tools.values())
+        self._policy_has_inside = any(tool.inside for tool in pipeline.policy.tools.values())
         # Clients match updates to subscriptions letter by letter, and a restored URI may be escaped differently.
         self._subscribed = Issued()
         changes = LIST_CHANGES | {"resourceSubscriptions": self._subscribed}
@@ -103,7 +103,7 @@ class Inbound:
     async def response(self, call: Message, response: Message) -> Message:
         method, name = call["method"], policy_name(call["method"], call.get("params", {}))
         is_inside = self._is_inside(name, is_tool=method == "tools/call")
-        change = partial(self._redact if is_inside else self._session.areceive, name)
+        change = partial(self._receive, name, is_inside)
         if "error" in response:
             if method in _DESCRIPTIONS:
                 return response
@@ -126,7 +126,7 @@ class Inbound:
             raise Rejected("the server asked for something that toolveil cannot inspect", METHOD_NOT_FOUND)
         # A form is read by a person, and a sampling request by a model.
         if method == "sampling/createMessage" and self._is_inside(method):
-            params = await change_data(question.get("params"), _SAMPLING, partial(self._redact, method))
+            params = await change_data(question.get("params"), _SAMPLING, partial(self._receive, method, True))
             return dict(question, params=params)
         return dict(question)
 
@@ -136,22 +136,21 @@ class Inbound:
         name, is_tool = "resources/subscribe" if method in _ABOUT_SUBSCRIPTIONS else method, False
         if method == PROGRESS and call:
             name, is_tool = policy_name(call["method"], call.get("params", {})), call["method"] == "tools/call"
-        change = self._redact if self._is_inside(name, is_tool=is_tool) else self._session.areceive
-        shown: Message = await change_data(params, self._notification, partial(change, name))
+        change = partial(self._receive, name, self._is_inside(name, is_tool=is_tool))
+        shown: Message = await change_data(params, self._notification, change)
         return shown
 
     def _is_inside(self, name: str, *, is_tool: bool = False) -> bool:
         """A server with an inside tool holds personal data, which its resources, prompts and logs can show too."""
         if not self._policy_has_inside:
             return False
-        judge = self._gateway.judge
-        if is_tool or "inside" in judge(name).tool.model_fields_set:
-            return judge(name).tool.inside
-        return self._catalog.is_partial or any(judge(tool).tool.inside for tool in self._catalog.tools)
+        policy_of = self._pipeline.judges.tool
+        if is_tool or "inside" in policy_of(name).model_fields_set:
+            return policy_of(name).inside
+        return self._catalog.is_partial or any(policy_of(tool).inside for tool in self._catalog.tools)
 
-    async def _redact(self, name: str, data: Any) -> Any:
-        """What `Session.areceive` does for an inside tool, for names that the policy does not mark itself."""
-        return (await self._gateway.arun(Request(name, data, is_result=True), self._session)).arguments
+    async def _receive(self, name: str, is_inside: bool, data: Any) -> Any:
+        return await self._pipeline.areceive(Request(name, data, purpose="result"), self._memory, is_inside=is_inside)
 
     def _description(self, given: Message) -> Message:
         shown = dict(given)

@@ -4,10 +4,12 @@ import json
 import re
 from codecs import BOM_UTF8
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import MAX_BYTES, jsontext
+from toolveil.payload.limits import CONTAINERS, levels
 
 Message = dict[str, Any]
 Id = str | int
@@ -70,7 +72,7 @@ def decode(line: bytes) -> Message:
         raise Rejected("a message is not JSON in UTF-8", PARSE_ERROR) from None
     except Blocked as problem:
         raise Rejected(problem.reason, INVALID_REQUEST) from None
-    if _is_too_deep(message):
+    if any(isinstance(value, CONTAINERS) for value in next(islice(levels(message), _MAX_DEPTH, None), ())):
         raise Rejected(f"a message is nested deeper than {_MAX_DEPTH} levels", INVALID_REQUEST)
     if isinstance(message, list):
         raise Rejected("batches are not supported; send one message a line", INVALID_REQUEST)
@@ -85,16 +87,6 @@ def decode(line: bytes) -> Message:
         elif isinstance(message.get("result"), dict) and is_id(id):
             return success(id, message["result"])
     raise Rejected("a message is not a JSON-RPC 2.0 request, notification or response", INVALID_REQUEST)
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(_MAX_DEPTH):
-        if not level:
-            break
-        members = (holder.values() if isinstance(holder, dict) else holder for holder in level)
-        level = [item for items in members for item in items if isinstance(item, (dict, list))]
-    return bool(level)
 
 
 def salvage(line: bytes) -> tuple[Id | None, bool]:

@@ -34,7 +34,9 @@ from toolveil.mcp.plumbing import (
     one_of,
     required,
 )
-from toolveil.session import Session
+from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.request import Request
+from toolveil.pipeline.steps import Pipeline
 from toolveil.support.offload import offload
 
 _VERSION = required(is_version, "the protocol version is not one")
@@ -90,8 +92,8 @@ def without_tasks(capabilities: Any) -> Any:
 class Outbound:
     """Each method returns what may be sent, or raises `Blocked`."""
 
-    def __init__(self, session: Session, catalog: Catalog) -> None:
-        self._session = session
+    def __init__(self, pipeline: Pipeline, memory: Memory, catalog: Catalog) -> None:
+        self._pipeline, self._memory = pipeline, memory
         self._catalog = catalog
         self._introduction: tuple[str, Message] = ("", {})
         handle = required(catalog.handles.__contains__, "the cursor or requestState is not one that the server issued")
@@ -187,8 +189,9 @@ class Outbound:
         return {keys[name]: item for name, item in self._introduction[1].items()}
 
     async def _redact_alone(self, introduction: Any) -> Any:
-        """Outside the session, which would remember a product's name as a person's and replace it in every call."""
-        return (await self._session.gateway.aredact("initialize", introduction)).arguments
+        """Outside the conversation, which would take a product's name for a person's in every later call."""
+        forgetful = Memory(self._pipeline.store)
+        return (await self._pipeline.arun(Request("initialize", introduction), forgetful)).arguments
 
     async def _screen(self, name: str, value: Any, shape: dict[str, Shape], schema: Any = None) -> Message:
         screened: Message = await change_data(
@@ -197,4 +200,4 @@ class Outbound:
         return screened
 
     async def _redact(self, name: str, data: Any, schema: Any = None) -> Any:
-        return (await self._session.aredact(name, data, schema=schema)).arguments
+        return (await self._pipeline.arun(Request(name, data, schema), self._memory)).arguments

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolveil.errors import Blocked, as_blocked
-from toolveil.gateway import Gateway
+from toolveil.gateway import Gateway, pipeline_of
 from toolveil.mcp.catalog import Catalog, ListingFailed
 from toolveil.mcp.inbound import Inbound
 from toolveil.mcp.link import BACKLOG, Link, Upstream
@@ -59,15 +59,15 @@ class Relay:
     """The caller opens `upstream`, and closes it."""
 
     def __init__(self, gateway: Gateway, upstream: Upstream, write: Callable[[bytes], Awaitable[None]]) -> None:
-        self._gateway = gateway
+        self._pipeline = pipeline_of(gateway)
         self._upstream = upstream
         self._write = write
         self._link = Link(upstream)
         self._spawn = self._link.tasks.spawn
         self._catalog = Catalog(self._link)
-        session = gateway.session()
-        self._outbound = Outbound(session, self._catalog)
-        self._inbound = Inbound(session, self._catalog)
+        memory = self._pipeline.new_memory()
+        self._outbound = Outbound(self._pipeline, memory, self._catalog)
+        self._inbound = Inbound(self._pipeline, memory, self._catalog)
         self._calls: dict[Id, _Call] = {}
         # The server's open requests. Each one's lock keeps the client's progress ahead of its reply.
         self._questions: dict[Id, tuple[Message, asyncio.Lock]] = {}
@@ -276,7 +276,7 @@ class Relay:
         """The gateway has recorded its own blocks, which have a call id."""
         problem = as_blocked(error)
         if not problem.call_id:
-            await asyncio.to_thread(self._gateway.refuse, problem.reason, cause=problem.cause)
+            await asyncio.to_thread(self._pipeline.refuse, problem.reason, cause=problem.cause)
         return problem
 
     async def _tell(self, message: Message) -> None:

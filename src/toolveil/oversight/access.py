@@ -1,12 +1,8 @@
 """Who may do what, for the parts that people use."""
 
-import re
-
-from toolveil.errors import Forbidden, NotFound
+from toolveil.errors import Forbidden
 from toolveil.roles import Role
 from toolveil.store.api_keys import ApiKey
-
-_ID = re.compile(r"[0-9a-f]{1,64}")
 
 
 def require(key: ApiKey, *roles: Role) -> None:
@@ -17,10 +13,3 @@ def require(key: ApiKey, *roles: Role) -> None:
 def signed(key: ApiKey) -> dict[str, str]:
     """How a record names the person who acted."""
     return {"by": key.holder, "key": key.id}
-
-
-def checked_id(id: str, what: str) -> str:
-    """Ids come from URLs and command lines, and a database refuses some text outright."""
-    if not _ID.fullmatch(id):
-        raise NotFound(f"no {what} has that id")
-    return id

@@ -1,5 +1,6 @@
 """How large, how deep and how often encoded a call's arguments may be."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
@@ -8,6 +9,8 @@ MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_LAYERS = 12
 MAX_VALUES = 2_000_000
+
+CONTAINERS = (dict, list, tuple)
 
 
 def check_depth(depth: int) -> None:
@@ -37,21 +40,28 @@ class ValueCount:
             raise Blocked(reason, Cause.UNREADABLE)
 
 
+def levels(value: Any) -> Iterator[list[Any]]:
+    """The value, then the keys and values in it, then those in them. No depth can exhaust the stack."""
+    level = [value]
+    while level:
+        yield level
+        holders, level = level, []
+        for holder in holders:
+            if isinstance(holder, CONTAINERS):
+                level += holder
+                level += holder.values() if isinstance(holder, dict) else ()
+
+
 def measure(arguments: Any) -> None:
     """Refuse oversized input before any work is spent on it. Sizes are about those of compact JSON."""
-    size, level, depth = 0, [arguments], 0
-    while level:
-        below: list[Any] = []
+    size = 0
+    for depth, level in enumerate(levels(arguments)):
         for value in level:
             if isinstance(value, str):
                 size += len(value) if value.isascii() else len(value.encode(errors="replace"))
-            elif isinstance(value, (dict, list, tuple)):
+            elif isinstance(value, CONTAINERS):
                 size += len(value)
                 check_depth(depth)
-                check_size(size)
-                below += value
-                below += value.values() if isinstance(value, dict) else ()
             else:
                 size += 1 + value.bit_length() * 3 // 10 if isinstance(value, int) else 3
         check_size(size)
-        level, depth = below, depth + 1

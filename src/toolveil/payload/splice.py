@@ -16,7 +16,7 @@ def splice(arguments: Any, edits: Mapping[Field, list[Edit]], spellings: Spellin
     by_depth: defaultdict[int, defaultdict[_Placed, list[Edit]]] = defaultdict(lambda: defaultdict(list))
     for field, field_edits in edits.items():
         view = field.view
-        path = _outermost(arguments, field.path) if view.parent else field.path
+        path = outermost_path(arguments, field.path) if view.parent else field.path
         by_depth[view.depth][view, path, field.kind is KEY and len(path) == len(field.path)] += field_edits
     for depth in range(max(by_depth, default=0), 0, -1):
         for (view, path, is_key), view_edits in by_depth.pop(depth, {}).items():
@@ -33,7 +33,18 @@ def splice(arguments: Any, edits: Mapping[Field, list[Edit]], spellings: Spellin
     return _rebuilt(arguments, (), keys, values, touched)
 
 
-def _outermost(value: Any, path: Path) -> Path:
+def range_as_sent(field: Field, start: int, end: int) -> tuple[int, int]:
+    """Where a stretch of the field stands in the string that was sent, below every layer. Base64 counts as a whole."""
+    while field.inside:
+        field, start, end = field.inside
+    view = field.view
+    while view.parent:
+        [(start, end, _)] = view.lift([Edit(start, end, "")], {})
+        view = view.parent
+    return start, end
+
+
+def outermost_path(value: Any, path: Path) -> Path:
     """As much of the path as leads through the arguments themselves, and not on through JSON in a string."""
     for depth, step in enumerate(path):
         if isinstance(value, str):

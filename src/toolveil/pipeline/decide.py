@@ -1,85 +1,44 @@
 """What a tool's policy makes of each span: redact it, let it pass, or block the call."""
 
-import json
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterable
+from functools import lru_cache, partial
 from itertools import accumulate, count
+from typing import NamedTuple
 
 from toolveil import categories
 from toolveil.call import Action, Finding
 from toolveil.detect import Scan, Span
 from toolveil.detect.phrases import Phrases, comparable
 from toolveil.errors import Blocked, Cause
-from toolveil.payload import Field, Kind, Path
-from toolveil.payload.fields import LONGEST_PATH, show_path
+from toolveil.payload import Field, Kind, Path, Payload
+from toolveil.pipeline.paths import Paths, shape_change
+from toolveil.pipeline.request import Purpose, Request
 from toolveil.placeholders import placeholder_pattern
-from toolveil.policy import Policy, compile_pattern
+from toolveil.policy import Policy, Selector, ToolPolicy, compile_pattern
 
-# The (category, comparable value) pairs that a session was told about.
+# The (category, comparable value) pairs that a conversation was told about.
 Declared = Container[tuple[str, str]]
 
 _LONGEST_CACHED = 256
 
 
-@dataclass(slots=True, repr=False)
-class Decision:
+class Decision(NamedTuple):
     span: Span
     action: Action
     placeholder: str | None = None
 
-
-class Paths:
-    """Paths that are safe to report: a key that is itself personal data is left out."""
-
-    def __init__(self, scan: Scan) -> None:
-        self._tool_name = scan.tool_name
-        self._hidden = {span.field.path: f"<{span.category}>" for span in scan.spans if span.field.kind is Kind.KEY}
-        self._shown: dict[Path, str] = {}
-
-    def show(self, path: Path) -> str:
-        if path not in self._shown:
-            shown = show_path(path, self._hidden)
-            # A key is the model's text: it must not break a line of a log, or a database's column.
-            self._shown[path] = shown if shown.isprintable() else repr(shown)[1:-1]
-        return self._shown[path]
-
-    def place(self, path: Path) -> str:
-        return self.show(path) or "the top level"
-
-    def advice(self, path: Path, *settings: str) -> str:
-        """The policy lines that would settle a block. `PATH` in them is filled in."""
-        keys = ("*" if path[: depth + 1] in self._hidden else step for depth, step in enumerate(path))
-        selector = json.dumps(".".join(key for key in keys if isinstance(key, str))[:LONGEST_PATH] or "**")
-        lines = " or ".join(setting.replace("PATH", selector) for setting in settings)
-        return f"to settle it, add {lines} under [tools.{json.dumps(self._tool_name)}] in the policy"
-
-    def finding(self, decision: Decision, action: Action) -> Finding:
-        span = decision.span
-        return Finding(span.category, self.show(span.field.path), decision.placeholder, span.detector, action)
-
-
-def shape_change(scan: Scan, span: Span, problem: str) -> Blocked:
-    paths = Paths(scan)
-    allow = f'allow = [{{path = PATH, categories = ["{span.category}"]}}]'
-    advice = paths.advice(span.field.path, allow, "reshape = [PATH]")
-    return Blocked(f"{span.category} at {paths.place(span.field.path)} {problem}; {advice}", Cause.SHAPE)
-
-
-def cached_by_name(make: "Callable[[str, bool], Judge]") -> "Callable[..., Judge]":
-    """`make(tool_name, for_results=False)`, kept for the latest names. A caller can send a name of any length."""
-    cached = lru_cache(maxsize=1024)(make)
-    return lambda name, for_results=False: (cached if len(name) <= _LONGEST_CACHED else make)(name, for_results)
+    def finding(self, paths: Paths, action: Action) -> Finding:
+        span = self.span
+        return Finding(span.category, paths.show(span.field.path), self.placeholder, span.detector, action)
 
 
 class Judge:
     """One tool's policy, compiled."""
 
-    def __init__(self, policy: Policy, tool_name: str, for_results: bool = False) -> None:
-        tool = policy.for_tool(tool_name)
-        self.tool = tool = tool.for_results() if for_results else tool
-        self.placeholders = placeholder_pattern(policy.all_categories, tool.style)
+    def __init__(self, policy: Policy, tool_name: str, tool: ToolPolicy) -> None:
+        self.tool_name, self.tool = tool_name, tool
+        self.placeholder_pattern = placeholder_pattern(policy.all_categories, tool.style)
         self._defined = frozenset(policy.all_categories)
         self._enabled = frozenset(tool.categories or ())
         self._domains = tuple(domain.lower().lstrip("@*.") for domain in tool.exempt.email_domains)
@@ -88,17 +47,9 @@ class Judge:
         for term in tool.exempt.terms:
             self._terms.add(term, "")
 
-    def forbidden_fields(self, scan: Scan) -> Iterator[tuple[Field, str]]:
-        """Fields that block the call whatever they say, each with the kind of file that it holds, if any."""
-        for field, attachment in scan.payload.attachments:
-            if not self.tool.inside and not any(entry.covers_path(field.path) for entry in self.tool.attachments):
-                yield field, attachment.kind
-        for entry in self.tool.block:
-            if not entry.categories:
-                present = (field for field in scan.fields if field.kind is not Kind.KEY and field.text)
-                yield from ((field, "") for field in present if entry.covers_path(field.path))
-                for path in filter(entry.covers_path, scan.payload.booleans):
-                    yield Field("", Kind.STRING, path, ""), ""
+    def scan(self, payload: Payload, fields: list[Field] | None = None) -> Scan:
+        """With nothing found yet."""
+        return Scan(self.tool_name, self.tool, payload, self.placeholder_pattern, fields)
 
     def decide(self, scan: Scan, declared: Declared) -> list[Decision]:
         """In the order of the document. Spans that the policy does not count as personal are left out."""
@@ -127,21 +78,29 @@ class Judge:
                 raise shape_change(scan, span, f"is {what}, and replacing it would change the call's shape")
 
     def may_reshape(self, span: Span) -> bool:
-        return span.detector != "llm" and any(
-            entry.covers(span.field.path, span.category) for entry in self.tool.reshape
-        )
+        return span.detector != "llm" and _covers(self.tool.reshape, span.field.path, span.category)
+
+    def may_restore(self, path: Path, category: str, value: Callable[[], str], declared: Declared) -> bool:
+        return _covers(self.tool.restore, path, category) and self._allows(path, category, value, declared) is not False
 
     def _action(self, span: Span, declared: Declared) -> Action:
         path, category = span.field.path, span.category
-        if self.tool.block and any(entry.covers(path, category) for entry in self.tool.block):
+        if self.tool.block and _covers(self.tool.block, path, category):
             return "blocked"
-        allowances = [entry for entry in self.tool.allow if entry.covers(path, category)]
-        if not allowances:
+        is_allowed = self._allows(path, category, lambda: span.text, declared) if self.tool.allow else None
+        if is_allowed is None:
             return "passed" if self.tool.inside else "redacted"
-        if any(not entry.known_only for entry in allowances) or (category, comparable(span.text, category)) in declared:
+        if is_allowed:
             return "passed"
         # Where tokens are restored, redacting a stranger's value would hand it over after all.
-        return "blocked" if any(entry.covers(path, category) for entry in self.tool.restore) else "redacted"
+        return "blocked" if _covers(self.tool.restore, path, category) else "redacted"
+
+    def _allows(self, path: Path, category: str, value: Callable[[], str], declared: Declared) -> bool | None:
+        """None where `allow` says nothing, and False where it is `known_only` and the value is a stranger's."""
+        if not (allowances := [entry for entry in self.tool.allow if entry.covers(path, category)]):
+            return None
+        is_known_only = all(entry.known_only for entry in allowances)
+        return not is_known_only or (category, comparable(value(), category)) in declared
 
     def _is_exempt(self, span: Span, cache: dict[Field, tuple[list[int], list[int]]]) -> bool:
         if span.category == categories.EMAIL and self._domains and span.text.count("@") == 1:
@@ -159,3 +118,33 @@ class Judge:
         starts, furthest_ends = cache[span.field]
         index = bisect_right(starts, span.start)
         return index > 0 and furthest_ends[index - 1] >= span.end
+
+
+def _covers(selectors: Iterable[Selector], path: Path, category: str) -> bool:
+    return any(selector.covers(path, category) for selector in selectors)
+
+
+class Judges:
+    """A policy's judges, kept for the latest names."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._cached = lru_cache(maxsize=1024)(partial(_new_judge, policy))
+
+    def of(self, request: Request) -> Judge:
+        return self._get(request.tool_name, request.purpose, request.may_observe)
+
+    def tool(self, tool_name: str) -> ToolPolicy:
+        """What the policy says of calls to this tool."""
+        return self._get(tool_name, "call", True).tool
+
+    def _get(self, tool_name: str, purpose: Purpose, may_observe: bool) -> Judge:
+        # A caller can send a name of any length.
+        make = self._cached if len(tool_name) <= _LONGEST_CACHED else self._cached.__wrapped__
+        return make(tool_name, purpose, may_observe)
+
+
+def _new_judge(policy: Policy, tool_name: str, purpose: Purpose, may_observe: bool) -> Judge:
+    tool = policy.for_messages(tool_name) if purpose == "message" else policy.for_tool(tool_name)
+    if purpose == "result":
+        tool = tool.for_results()
+    return Judge(policy, tool_name, tool if may_observe else tool.model_copy(update={"observe": False}))

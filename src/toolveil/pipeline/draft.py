@@ -8,19 +8,21 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
-from toolveil.call import Finding
+from toolveil.call import Finding, SanitizedCall
 from toolveil.detect import Scan, Span
 from toolveil.detect.phrases import splits_a_word
 from toolveil.detect.rules import Rules
 from toolveil.errors import Refused
 from toolveil.payload import Field, Kind, Payload, jsontext
 from toolveil.payload.layers import fold
-from toolveil.pipeline.decide import Decision, Judge, Paths
-from toolveil.pipeline.replace import replace
+from toolveil.pipeline.decide import Decision, Judge
+from toolveil.pipeline.parse import Reading
+from toolveil.pipeline.paths import Paths
+from toolveil.pipeline.replace import assign, replace
 from toolveil.pipeline.tokens import MemoryTokens
 from toolveil.pipeline.tool_schema import compile_schema
 from toolveil.pipeline.verify import verify
-from toolveil.placeholders import Placeholders
+from toolveil.placeholders import Issuer
 from toolveil.policy import CustomCategory, Policy, Style, ToolPolicy
 
 
@@ -53,6 +55,9 @@ class Draft:
         draft.findings = tuple(Finding(**finding) for finding in members["findings"])
         return draft
 
+    def as_call(self, id: str, arguments: Any) -> SanitizedCall:
+        return SanitizedCall(self.tool_name, arguments, self.findings, "allowed", id)
+
     @cached_property
     def policy(self) -> Policy:
         custom = {name: CustomCategory(**entry) for name, entry in self.custom.items()}
@@ -61,15 +66,17 @@ class Draft:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self.policy, self.tool_name)
+        return Judge(self.policy, self.tool_name, self.policy.for_tool(self.tool_name))
 
     def scan(self) -> Scan:
-        return Scan(self.tool_name, self._judge.tool, Payload(self.arguments), self._judge.placeholders)
+        return self._judge.scan(Payload(self.arguments))
 
     def placeholder_spans(self, scan: Scan) -> Iterator[Span]:
         """Where the placeholders of this call's findings stand."""
         written = {f.placeholder: f.category for f in self.findings if f.placeholder and f.placeholder != "0"}
-        stand_ins = {text: name for text, name in written.items() if not self._judge.placeholders.fullmatch(text)}
+        stand_ins = {
+            text: name for text, name in written.items() if not self._judge.placeholder_pattern.fullmatch(text)
+        }
         yield from exact_spans(scan.fields, stand_ins)
         # One mask can stand for values of several categories, which are then told apart by path and order.
         upcoming: defaultdict[tuple[str, str | None], list[str]] = defaultdict(list)
@@ -77,13 +84,13 @@ class Draft:
             upcoming[finding.path, finding.placeholder].append(finding.category)
         paths = Paths(scan)
         for place in scan.fields:
-            for match in self._judge.placeholders.finditer(place.text):
+            for match in self._judge.placeholder_pattern.finditer(place.text):
                 if match[0] in written:
                     names = upcoming[paths.show(place.path), match[0]]
                     yield Span(place, *match.span(), names.pop() if names else written[match[0]], "")
 
     def redact(
-        self, text: str, category: str, field_number: int | None, placeholders: Placeholders, *, is_checked: bool
+        self, text: str, category: str, field_number: int | None, issuer: Issuer, *, is_checked: bool
     ) -> tuple[list[Finding], list[str]]:
         """Steps 6 and 7 for a reviewer's selection. Returns the new findings and their originals."""
         if category not in self.policy.all_categories:
@@ -101,10 +108,11 @@ class Draft:
         scan.spans += [span for span in personal if span.field.kind is Kind.KEY]
         decisions, paths = [Decision(span, "redacted") for span in spans], Paths(scan)
         self._judge.enforce(scan, decisions)
-        arguments = replace(scan, decisions, self._judge, placeholders, {}, compile_schema(self.schema))
+        reading = self._reading(scan)
+        arguments, decisions = replace(reading, assign(scan, decisions, issuer, scan.tool.style), issuer, {})
         if is_checked:
-            self._verify(scan, arguments, decisions)
-        findings = [paths.finding(decision, "redacted") for decision in decisions]
+            self._verify(reading, arguments, decisions)
+        findings = [decision.finding(paths, "redacted") for decision in decisions]
         self.arguments = arguments
         self.corrected |= {span.text: category for span in spans}
         self.findings = (*self._still_true(paths), *findings)
@@ -112,14 +120,15 @@ class Draft:
 
     def verify(self) -> None:
         """Step 7, on the whole call."""
-        self._verify(self.scan(), self.arguments, [])
+        self._verify(self._reading(self.scan()), self.arguments, [])
 
-    def _verify(self, scan: Scan, arguments: Any, decisions: list[Decision]) -> None:
-        earlier = [Decision(span, "redacted", span.text) for span in self.placeholder_spans(scan)]
-        scan.fields = []  # step 7 skips the fields that were read before, and here none were
+    def _reading(self, scan: Scan) -> Reading:
+        return Reading(scan, self._judge, compile_schema(self.schema))
+
+    def _verify(self, reading: Reading, arguments: Any, decisions: list[Decision]) -> None:
+        earlier = [Decision(span, "redacted", span.text) for span in self.placeholder_spans(reading.scan)]
         declared = {(category, value) for category, value in self.declared}
-        rules, schema = Rules(self.policy.custom), compile_schema(self.schema)
-        verify(scan, arguments, earlier + decisions, self._judge, rules, declared, schema)
+        verify(reading, arguments, earlier + decisions, Rules(self.policy.custom), declared, rules_have_read=False)
 
     def _still_true(self, paths: Paths) -> Iterator[Finding]:
         """The findings, less those that call a value passed which a reviewer has since taken out."""
@@ -148,6 +157,6 @@ def _nth(places: list[Field], number: int) -> Field | None:
     return places[number] if 0 <= number < len(places) else None
 
 
-def lone_placeholders(style: Style, keyed_hash: Callable[[str], str]) -> Placeholders:
-    """Placeholders that belong to no session, and so are never restored."""
-    return Placeholders(style, MemoryTokens(lambda entry: None).issue, keyed_hash)
+def throwaway_issuer(style: Style, keyed_hash: Callable[[str], str]) -> Issuer:
+    """Its placeholders belong to no conversation, and so are never restored."""
+    return Issuer(style, MemoryTokens(lambda entry: None).issue, keyed_hash)

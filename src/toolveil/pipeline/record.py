@@ -7,10 +7,11 @@ from functools import lru_cache
 
 from toolveil import categories
 from toolveil.alerts import Alert
-from toolveil.call import Finding, Request
+from toolveil.call import Finding
 from toolveil.detect.rules import Rules
 from toolveil.errors import Blocked, Cause, StoreError
 from toolveil.payload.layers import fold
+from toolveil.pipeline.request import Request
 from toolveil.placeholders import token_category
 from toolveil.policy import Policy
 from toolveil.store import Store
@@ -65,7 +66,7 @@ class Recorder:
     ) -> Entry:
         """`originals` goes with `findings`, and is left out where nothing left the boundary."""
         return Entry(
-            kind="result" if request.is_result else "call",
+            kind="result" if request.purpose == "result" else "call",
             outcome=outcome,
             account=self._account,
             tool=self.shown(request.tool_name),

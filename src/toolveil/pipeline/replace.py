@@ -1,56 +1,66 @@
 """Step 6: the one place where a call is changed."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from toolveil.detect import Scan
-from toolveil.payload import Edit, Field, Spellings
+from toolveil.payload import Edit, Field, Path, Spellings
 from toolveil.payload.fields import NUMBER, STRING
-from toolveil.pipeline.decide import Decision, Judge, shape_change
-from toolveil.pipeline.tool_schema import ToolSchema
-from toolveil.placeholders import Placeholders
+from toolveil.pipeline.decide import Decision
+from toolveil.pipeline.parse import Reading
+from toolveil.pipeline.paths import shape_change
+from toolveil.placeholders import Issuer
+from toolveil.policy import Style
 
 SCHEMA_PROBLEM = "cannot be replaced without breaking the tool's JSON Schema"
 
 
+def assign(scan: Scan, decisions: Sequence[Decision], issuer: Issuer, style: Style | None) -> list[Decision]:
+    """The decisions, with a placeholder on each that does not let its value pass. A number's is 0."""
+    texts = [
+        None if action == "passed" or span.field.kind is NUMBER else span.original for span, action, _ in decisions
+    ]
+    values = {text: decision.span.category for text, decision in zip(texts, decisions, strict=True) if text is not None}
+    issued = issuer.assign(values, style, scan.placeholders_present)
+    return [
+        Decision(span, action, None if action == "passed" else "0" if text is None else issued[text])
+        for (span, action, _), text in zip(decisions, texts, strict=True)
+    ]
+
+
 def replace(
-    scan: Scan,
-    redactions: list[Decision],
-    judge: Judge,
-    placeholders: Placeholders,
-    spellings: Spellings,
-    schema: ToolSchema | None,
-) -> Any:
-    """Give each redaction its placeholder, and return the arguments with those spliced in."""
-    originals = [None if d.span.field.kind is NUMBER else d.span.original for d in redactions]
-    values = {value: d.span.category for value, d in zip(originals, redactions, strict=True) if value is not None}
-    assigned = placeholders.assign(values, judge.tool.style, scan.placeholders)
-    for decision, value in zip(redactions, originals, strict=True):
-        decision.placeholder = "0" if value is None else assigned[value]
-    arguments = _splice(scan, redactions, spellings)
-
-    broken = set(schema.newly_broken(scan.payload.arguments, arguments)) if schema else None
-    if not broken:
-        return arguments
-    for decision in redactions:
-        span = decision.span
-        if any(span.field.path[:length] in broken for length in range(len(span.field.path) + 1)):
-            if not judge.may_reshape(span):
-                # An error on a whole object (anyOf) may be due to a neighbour; step 7 has the last word.
-                if span.field.path in broken or not judge.tool.reshape:
-                    raise shape_change(scan, span, SCHEMA_PROBLEM)
-            elif span.field.kind is STRING:
-                decision.placeholder = placeholders.stand_in(span.text, span.category, scan.placeholders)
-    return _splice(scan, redactions, spellings)
+    reading: Reading, decisions: list[Decision], issuer: Issuer, spellings: Spellings
+) -> tuple[Any, list[Decision]]:
+    """The arguments with the placeholders spliced in, and the decisions with what was written in the end."""
+    payload, schema = reading.scan.payload, reading.schema
+    arguments = payload.splice(_edits(decisions), spellings)
+    if schema and (broken := set(schema.newly_broken(payload.arguments, arguments))):
+        decisions = [_fitted(reading, decision, broken, issuer) for decision in decisions]
+        arguments = payload.splice(_edits(decisions), spellings)
+    return arguments, decisions
 
 
-def _splice(scan: Scan, redactions: list[Decision], spellings: Spellings) -> Any:
+def _fitted(reading: Reading, decision: Decision, broken: set[Path], issuer: Issuer) -> Decision:
+    """With a dummy of the value's own format, where the schema refuses the placeholder and the policy allows one."""
+    scan, judge, _ = reading
+    span, path = decision.span, decision.span.field.path
+    if not decision.placeholder or not any(path[:length] in broken for length in range(len(path) + 1)):
+        return decision
+    if not judge.may_reshape(span):
+        # An error on a whole object (anyOf) may be due to a neighbour; step 7 has the last word.
+        if path in broken or not judge.tool.reshape:
+            raise shape_change(scan, span, SCHEMA_PROBLEM)
+    elif span.field.kind is STRING:
+        return decision._replace(placeholder=issuer.stand_in(span.text, span.category, scan.placeholders_present))
+    return decision
+
+
+def _edits(decisions: list[Decision]) -> dict[Field, list[Edit]]:
     edits: defaultdict[Field, list[Edit]] = defaultdict(list)
-    for decision in redactions:
-        field, start, end = decision.span[:3]
-        if field.kind is NUMBER:
-            edits[field] = [Edit(0, len(field.text), "0")]
-        else:
-            assert decision.placeholder
-            edits[field].append(Edit(start, end, decision.placeholder))
-    return scan.payload.splice(edits, spellings)
+    for span, _, placeholder in decisions:
+        if placeholder and span.field.kind is NUMBER:
+            edits[span.field] = [Edit(0, len(span.field.text), placeholder)]
+        elif placeholder:
+            edits[span.field].append(Edit(span.start, span.end, placeholder))
+    return edits

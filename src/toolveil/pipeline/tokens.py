@@ -1,4 +1,4 @@
-"""Where a session keeps its tokens, and how tokens in a payload become values again."""
+"""Where a conversation keeps its tokens, and how tokens in a payload become values again."""
 
 import re
 import threading
@@ -94,7 +94,7 @@ _LONG_CHUNK = 10_000
 class StreamRestorer:
     """Restores text that arrives in chunks, holding back only what could be the start of a token."""
 
-    def __init__(self, look_up: Callable[[set[str]], dict[str, str]], *, in_json: bool) -> None:
+    def __init__(self, look_up: Callable[[list[str]], dict[str, str]], *, in_json: bool) -> None:
         self._look_up = look_up
         self._in_json = in_json
         self._held = ""
@@ -111,7 +111,7 @@ class StreamRestorer:
         cut = unfinished.start() if unfinished else len(text)
         text, self._held = text[:cut], text[cut:]
         if new := {f"[{match[1]}]" for match in _WRITTEN_TOKEN.finditer(text)} - self._resolved.keys():
-            self._resolved |= dict.fromkeys(new) | self._look_up(new)
+            self._resolved |= dict.fromkeys(new) | self._look_up(list(new))
         return _WRITTEN_TOKEN.sub(self._value, text)
 
     def _value(self, match: re.Match[str]) -> str:

@@ -4,24 +4,27 @@ from collections.abc import Container
 from itertools import repeat
 from typing import Any
 
-from toolveil.detect import Scan
 from toolveil.detect.rules import Rules
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Field, Payload
-from toolveil.pipeline.decide import Decision, Declared, Judge, Paths
-from toolveil.pipeline.tool_schema import ToolSchema
+from toolveil.pipeline.decide import Decision, Declared
+from toolveil.pipeline.parse import Reading
+from toolveil.pipeline.paths import Paths
 
 
 def verify(
-    scan: Scan,
+    reading: Reading,
     arguments: Any,
-    redactions: list[Decision],
-    judge: Judge,
+    decisions: list[Decision],
     rules: Rules,
     declared: Declared,
-    schema: ToolSchema | None,
+    *,
+    rules_have_read: bool = True,
 ) -> None:
-    result = Scan(scan.tool_name, judge.tool, Payload(arguments), judge.placeholders)
+    """If the `rules_have_read` the call already, they are spared the fields that were left as they were."""
+    scan, judge, schema = reading
+    result = judge.scan(Payload(arguments))
+    redactions = [decision for decision in decisions if decision.action == "redacted"]
 
     edited: set[Field] = set()
     for decision in redactions:
@@ -36,8 +39,7 @@ def verify(
         place = Paths(scan).place(broken[0])
         raise Blocked(f"the redacted call breaks the tool's JSON Schema at {place}; allow that path", Cause.SHAPE)
 
-    # What the rules have already read under the same label, and was left as it was, needs no second reading.
-    read = {(field.label, field.text) for field in scan.fields}
+    read = {(field.label, field.text) for field in scan.fields if rules_have_read}
     read.difference_update((field.label, field.text) for field in edited)
     result.add(rules.detect(result, (field for field in result.fields if (field.label, field.text) not in read)))
     written = {decision.placeholder for decision in redactions}

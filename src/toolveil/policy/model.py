@@ -9,7 +9,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, StringConstraints, 
 
 from toolveil.categories import BUILT_IN, canonical
 from toolveil.policy.settings import AlertSettings, CustomCategory, LLMSettings, StoreSettings, TaggerSettings
-from toolveil.policy.tools import Categories, Exemptions, Section, Style, ToolPolicy, combine
+from toolveil.policy.tools import Categories, Exemptions, Section, Selector, Style, ToolPolicy, combine
+
+# The name under which the text of messages is judged and audited. No vendor allows it for a tool.
+MESSAGES = "@messages"
 
 
 class Policy(Section):
@@ -89,3 +92,14 @@ class Policy(Section):
         globs = [glob for glob in self.tools if glob == tool_name or fnmatchcase(tool_name, glob)]
         globs.sort(key=lambda glob: (glob == tool_name, len(glob.replace("*", ""))))
         return combine([defaults, *(self.tools[glob] for glob in globs)])
+
+    def for_messages(self, tool_name: str) -> ToolPolicy:
+        """For a list of messages: its text, under the name `MESSAGES`, or one of the tool calls that it holds."""
+        # Only tokens can be turned back, and only by whoever has the role for it.
+        changes: dict[str, Any] = {"style": Style.TOKEN, "restore": ()}
+        if tool_name != MESSAGES:
+            return self.for_tool(tool_name).model_copy(update=changes)
+        # What was written for some tools is not meant for text. A model reads text, so its shape may change.
+        general = {glob: tool for glob, tool in self.tools.items() if glob in ("*", MESSAGES)}
+        changes |= {"bypass": False, "inside": False, "reshape": (Selector(path="**"),)}
+        return self.model_copy(update={"tools": general}).for_tool(MESSAGES).model_copy(update=changes)

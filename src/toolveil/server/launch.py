@@ -111,7 +111,7 @@ def _supervise(options: Options) -> None:
                     workers.remove(killed)
                 while len(workers) < options.workers:
                     workers.append(_PROCESSES.Process(target=_work, args=(options, listener, ledger, complain)))
-                    _start_deaf(workers[-1])
+                    _start_ignoring_ctrl_c(workers[-1])
                 ended = wait([worker.sentinel for worker in workers])
                 next(worker for worker in workers if worker.sentinel in ended).join()
         finally:
@@ -127,7 +127,7 @@ def _supervise(options: Options) -> None:
         raise ToolveilError("a worker failed, so the service has stopped")
 
 
-def _start_deaf(worker: BaseProcess) -> None:
+def _start_ignoring_ctrl_c(worker: BaseProcess) -> None:
     """Ctrl-C reaches the workers too, and one that is still importing would answer with a traceback."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     worker.start()

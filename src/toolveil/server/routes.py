@@ -9,17 +9,18 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from toolveil import call
 from toolveil.call import Finding, SanitizedCall
 from toolveil.errors import Blocked, Held, NotFound
 from toolveil.formats.calls import read_call
 from toolveil.formats.outcomes import outcome_json
-from toolveil.gateway import Gateway
-from toolveil.pipeline.hold import Wait
+from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.request import Request as CallRequest
+from toolveil.pipeline.steps import Pipeline
+from toolveil.pipeline.wait import Wait
 from toolveil.roles import Role
 from toolveil.server import models
 from toolveil.server.access import KeyWith
-from toolveil.server.messages import Redaction, complete, redact_messages
+from toolveil.server.messages import RedactedMessages, complete, redact_messages
 from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
 from toolveil.server.waiting import Steps, for_caller, run_steps
@@ -49,16 +50,16 @@ router = APIRouter(prefix="/v1", responses=ERRORS)
 
 
 async def _answer(
-    request: Request, key: ApiKey, model: type[Body], work: Callable[[Gateway, Body, Any], Any]
+    request: Request, key: ApiKey, model: type[Body], work: Callable[[Pipeline, Body, Any], Any]
 ) -> Response:
-    """Reply with what `work` makes of the policy's gateway and the body, as checked and as sent.
+    """Reply with what `work` makes of the policy's pipeline and the body, as checked and as sent.
 
     It runs in a thread, and may be `Steps`.
     """
 
     def steps(data: bytes) -> Steps[Response]:
         body, sent = read_body(data, model)
-        content = work(service_of(request).gateway(key.account, body.policy), body, sent)
+        content = work(service_of(request).pipeline(key.account, body.policy), body, sent)
         return reply((yield from content) if isinstance(content, Generator) else content)
 
     return await run_steps(request, steps(await request.body()))
@@ -78,14 +79,13 @@ def _new_id(kind: str) -> str:
 async def redact(request: Request, key: Redactor) -> Response:
     """Replace personal data with tokens, and keep the values in a vault."""
 
-    def work(gateway: Gateway, body: models.RedactRequest, sent: Any) -> Steps[dict[str, Any]]:
-        gateway = service_of(request).for_messages(gateway, may_observe=False)
+    def work(pipeline: Pipeline, body: models.RedactRequest, sent: Any) -> Steps[dict[str, Any]]:
         ttl = body.vault_ttl or (body.config and body.config.vault_ttl) or DEFAULT_TTL
-        session = gateway.session(body.vault_id or _new_id("vault"), ttl=ttl)
-        result = yield from redact_messages(session, sent["messages"], _new_id("redact"))
+        memory = pipeline.new_memory(body.vault_id or _new_id("vault"), ttl=ttl)
+        result = yield from redact_messages(pipeline, memory, sent["messages"], _new_id("redact"), may_observe=False)
         metrics_of(request).count_findings(result.findings)
         found = result.replaced
-        return {"messages": result.messages, "vault_id": session.id, "redacted": found > 0, "entities_found": found}
+        return {"messages": result.messages, "vault_id": memory.id, "redacted": found > 0, "entities_found": found}
 
     return await _answer(request, key, models.RedactRequest, work)
 
@@ -94,9 +94,9 @@ async def redact(request: Request, key: Redactor) -> Response:
 async def unredact(request: Request, key: Restorer) -> Response:
     """Turn a vault's tokens back into values. A token that cannot be resolved stays as it is."""
 
-    def work(gateway: Gateway, body: models.UnredactRequest, sent: Any) -> dict[str, Any]:
-        session = gateway.session(body.vault_id)
-        messages, count = session.fill(sent["messages"], once=body.one_time_restore is not False)
+    def work(pipeline: Pipeline, body: models.UnredactRequest, sent: Any) -> dict[str, Any]:
+        memory, once = pipeline.new_memory(body.vault_id), body.one_time_restore is not False
+        messages, count = pipeline.restore.everywhere(sent["messages"], memory, once=once)
         metrics_of(request).restored.inc(count)
         return {"messages": complete(messages), "restored": count > 0, "tokens_restored": count}
 
@@ -107,19 +107,18 @@ async def unredact(request: Request, key: Restorer) -> Response:
 async def guard(request: Request, key: Redactor) -> Response:
     """Judge messages. Unless `deny` is true, go on with `correction.choices`."""
 
-    def work(gateway: Gateway, body: models.GuardRequest, sent: Any) -> Steps[dict[str, Any]]:
+    def work(pipeline: Pipeline, body: models.GuardRequest, sent: Any) -> Steps[dict[str, Any]]:
         started, evaluation_id = time.perf_counter(), _new_id("eval")
-        gateway = service_of(request).for_messages(gateway, may_observe=True)
-        session = gateway.session(body.session or _new_id("vault"))
+        memory = pipeline.new_memory(body.session or _new_id("vault"))
         denial: dict[str, str] = {}
         try:
-            result = yield from redact_messages(session, sent["messages"], evaluation_id, with_spans=True)
+            result = yield from redact_messages(pipeline, memory, sent["messages"], evaluation_id, with_spans=True)
         except Blocked as blocked:
             metrics_of(request).count_block(blocked)
-            result = Redaction(findings=list(blocked.findings))
+            result = RedactedMessages(findings=list(blocked.findings))
             denial = {"reason": public_reason(blocked)} | ({"held_id": blocked.id} if isinstance(blocked, Held) else {})
         metrics_of(request).count_findings(result.findings)
-        breakdown = _breakdown(gateway.policy.slug, result.findings)
+        breakdown = _breakdown(pipeline.policy.slug, result.findings)
         return {
             "id": evaluation_id,
             "object": "eval",
@@ -131,7 +130,7 @@ async def guard(request: Request, key: Redactor) -> Response:
             "breakdown": breakdown,
             "correction": None if denial else {"choices": result.messages},
             "redaction_spans": result.spans,
-            "vault_id": session.id,
+            "vault_id": memory.id,
         } | denial
 
     return await _answer(request, key, models.GuardRequest, work)
@@ -150,14 +149,14 @@ def _breakdown(policy: str, findings: Iterable[Finding]) -> list[dict[str, Any]]
 async def tool_calls(request: Request, key: Redactor) -> Response:
     """Redact one tool call, as `toolveil redact` does. Dispatch it only if the reply has `arguments`."""
 
-    def work(gateway: Gateway, body: models.ToolCallRequest, sent: Any) -> Steps[dict[str, Any]]:
+    def work(pipeline: Pipeline, body: models.ToolCallRequest, sent: Any) -> Steps[dict[str, Any]]:
         try:
             given = read_call(sent)
         except ValueError as error:
             raise invalid(str(error)) from None
         outcome: SanitizedCall | Blocked | Wait
         try:
-            outcome = gateway.begin(call.Request(*given), gateway.conversation())
+            outcome = pipeline.start(CallRequest(*given), Memory(pipeline.store))
             if isinstance(outcome, Wait):
                 if body.wait is not None:
                     outcome.last_for(body.wait)
@@ -180,10 +179,10 @@ async def tool_calls(request: Request, key: Redactor) -> Response:
 async def collect(request: Request, key: Redactor, id: str) -> Response:
     """What became of a held call. Once it is approved, exactly one reply has its `arguments`."""
     body, _ = await asyncio.to_thread(read_body, await request.body() or b"{}", models.CollectRequest)
-    gateway = await asyncio.to_thread(service_of(request).gateway, key.account, None)
+    pipeline = await asyncio.to_thread(service_of(request).pipeline, key.account, None)
     outcome: SanitizedCall | Blocked
     try:
-        outcome = await for_caller(request, gateway.acollect(id, wait=body.wait or 0))
+        outcome = await for_caller(request, pipeline.collect(id, body.wait or 0, Memory(pipeline.store)).aresult())
     except NotFound as error:
         raise HTTPException(404, str(error)) from None
     except Blocked as blocked:

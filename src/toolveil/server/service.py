@@ -1,22 +1,20 @@
-"""What all routes share: the store, the keys, the gateways and the rate limit."""
+"""What all routes share: the store, the keys, the pipelines and the rate limit."""
 
 import asyncio
 import hashlib
 import time
 from contextlib import ExitStack
 from ctypes import c_double
-from functools import cache
 from pathlib import Path
 from typing import Self
 
 from fastapi import HTTPException, Request
 
 from toolveil.errors import StoreError
-from toolveil.gateway import Gateway
+from toolveil.pipeline.steps import Pipeline
 from toolveil.policy import Policy, load_policy
-from toolveil.server.gateways import DEFAULT, Gateways, read_policies
-from toolveil.server.judge import for_messages
 from toolveil.server.limits import CELLS, Ledger, RateLimiter
+from toolveil.server.pipelines import DEFAULT, Pipelines, read_policies
 from toolveil.store import Store
 from toolveil.store.api_keys import NAME, ApiKey, ApiKeys, KeyList
 
@@ -39,11 +37,10 @@ class Service:
         own = read_policies(policies, policy) if policies else {}
         with ExitStack() as opened:
             self.store = opened.enter_context(Store(policy))
-            self.gateways = Gateways(self.store, policy, own)
-            opened.callback(self.gateways.close)
-            self.gateways.warm()
+            self.pipelines = Pipelines(self.store, policy, own)
+            opened.callback(self.pipelines.close)
+            self.pipelines.warm()
             self.store.vaults.keep_purged()
-            self.for_messages = cache(for_messages)
             self.keys = ApiKeys(self.store)
             ledger = ledger or (c_double * CELLS)()
             self.limiter = RateLimiter("key", rate_limit, ledger)
@@ -77,12 +74,12 @@ class Service:
                 return key
             raise
 
-    def gateway(self, account: str, slug: str | None) -> Gateway:
-        """The account's gateway for that policy, or the 404 for it."""
+    def pipeline(self, account: str, slug: str | None) -> Pipeline:
+        """The account's pipeline for that policy, or the 404 for it."""
         slug = DEFAULT if slug is None else slug
-        if gateway := self.gateways.find(account, slug):
-            return gateway
-        may_repeat = NAME.fullmatch(slug) and self.gateway(account, DEFAULT).recorder.shown(slug) == slug
+        if pipeline := self.pipelines.find(account, slug):
+            return pipeline
+        may_repeat = NAME.fullmatch(slug) and self.pipeline(account, DEFAULT).recorder.shown(slug) == slug
         raise HTTPException(404, f"Policy '{slug}' not found" if may_repeat else "Policy not found")
 
     def __enter__(self) -> Self:

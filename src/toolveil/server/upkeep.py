@@ -7,8 +7,8 @@ from functools import partial
 from toolveil.errors import as_blocked
 from toolveil.oversight.breakglass.upkeep import apply_retention
 from toolveil.oversight.trail import catch_up
+from toolveil.pipeline.review_queue import Queue
 from toolveil.server.service import Service
-from toolveil.store.review_queue import Queue
 from toolveil.support.logs import log
 
 _LONGEST_PAUSE_AFTER_FAILURE = 60

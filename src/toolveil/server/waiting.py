@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from toolveil.call import SanitizedCall
 from toolveil.errors import Blocked
-from toolveil.pipeline.hold import Wait
+from toolveil.pipeline.wait import Wait
 from toolveil.server.access import still_valid
 
 Result = TypeVar("Result")

@@ -1,9 +1,14 @@
 """The tables as they are today. `migrations/` holds how they got there. Times are microseconds since 1970, UTC."""
 
+import re
 import time
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Index, Integer, LargeBinary, MetaData, Table, Text, and_
+
+from toolveil.errors import NotFound
+
+_ID = re.compile(r"[0-9a-f]{1,64}")
 
 metadata = MetaData()
 # Rows by the name of their table, each with its columns in the table's order.
@@ -16,6 +21,13 @@ def now() -> int:
 
 def show_time(at: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at // 1_000_000))
+
+
+def checked_id(id: str, what: str) -> str:
+    """Ids come from URLs and command lines, and a database refuses some text outright."""
+    if not _ID.fullmatch(id):
+        raise NotFound(f"no {what} has that id")
+    return id
 
 
 def same_place(one: Table, other: Table) -> ColumnElement[bool]:

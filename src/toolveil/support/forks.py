@@ -18,12 +18,13 @@ _Hooks = weakref.WeakKeyDictionary[Any, Callable[[Any], None]]
 
 _before_fork, _after_fork = _Hooks(), _Hooks()
 _busy_threads: set[int] = set()
-_door = threading.RLock()
+# Held by a thread that forks, so that no other can begin a block meanwhile.
+_forking = threading.RLock()
 
 
 def register(*, in_child: Callable[[], None], before: Callable[[], None] | None = None) -> None:
     """As `os.register_at_fork`, for methods, and without keeping their object alive."""
-    with _door:
+    with _forking:
         for hooks, method in ((_before_fork, before), (_after_fork, in_child)):
             if isinstance(method, MethodType):
                 hooks[method.__self__] = method.__func__
@@ -37,7 +38,7 @@ def postponed() -> Iterator[None]:
         yield
         return
     try:
-        with _door:
+        with _forking:
             _busy_threads.add(thread)
         yield
     finally:
@@ -50,7 +51,7 @@ def _run(hooks: _Hooks) -> None:
 
 
 def _before() -> None:
-    _door.acquire()
+    _forking.acquire()
     deadline = time.monotonic() + _SECONDS_TO_WAIT
     while _busy_threads - {threading.get_ident()} and time.monotonic() < deadline:
         time.sleep(0.001)
@@ -59,9 +60,9 @@ def _before() -> None:
 
 def _in_child() -> None:
     _busy_threads.clear()
-    _door.release()
+    _forking.release()
     _run(_after_fork)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_parent=_door.release, after_in_child=_in_child)
+    os.register_at_fork(before=_before, after_in_parent=_forking.release, after_in_child=_in_child)

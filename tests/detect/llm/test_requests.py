@@ -11,6 +11,7 @@ from tests.detect.llm.model import completion, honest_reply, says, shown
 from toolveil import Blocked
 from toolveil.detect.llm.prompt import Prompt
 from toolveil.errors import ConfigError
+from toolveil.gateway import pipeline_of
 from toolveil.policy import LLMSettings
 
 KNOWN = {"Mira Holt": "PERSON_NAME", "the blue house by the mill": "ADDRESS", "山田太郎": "PERSON_NAME"}
@@ -176,7 +177,7 @@ def test_a_users_own_prompt(with_llm, model, tmp_path):
     own = with_llm(reply="values", prompts=tmp_path)
     own.redact("note", {"a": "text"})
     assert model.bodies[0]["messages"][0] == {"role": "system", "content": "List names."}
-    assert own.stages.versions != with_llm(reply="values").stages.versions
+    assert pipeline_of(own).stages.versions != pipeline_of(with_llm(reply="values")).stages.versions
     (tmp_path / "values.txt").write_text("=== system\nList names.")
     with pytest.raises(ConfigError, match="RAW_PAYLOAD"):
         with_llm(reply="values", prompts=tmp_path)

@@ -10,7 +10,7 @@ from tests.parts import need, need_module
 from tests.server.console.visitor import person
 from tests.server.running import wait_until
 from toolveil import Gateway, Policy
-from toolveil.store.review_queue import Queue
+from toolveil.pipeline.review_queue import Queue
 
 need_module("playwright")
 from playwright.sync_api import expect, sync_playwright  # noqa: E402

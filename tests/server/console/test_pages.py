@@ -112,7 +112,7 @@ def test_a_refused_change_keeps_the_call_and_the_note(server, visitor, hold):
 def test_a_blocked_call_is_shown_and_can_only_be_dismissed(server, account, visitor, make_gateway):
     gateway, rita = make_gateway(options={"account": account, "store": server.store}), visitor("reviewer")
     with (
-        patch("toolveil.pipeline.inspection.verify", side_effect=Blocked("it changed", Cause.VERIFY)),
+        patch("toolveil.pipeline.steps.verify", side_effect=Blocked("it changed", Cause.VERIFY)),
         pytest.raises(Blocked),
     ):
         gateway.redact("send", {"to": EMAIL})

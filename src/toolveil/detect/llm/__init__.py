@@ -104,7 +104,7 @@ def _log_retry(state: tenacity.RetryCallState) -> None:
 def _parts(value: str, scan: Scan) -> list[str]:
     """What stands around a placeholder is new, and the placeholder is not."""
     parts = TYPED.split(value)[::2]
-    for placeholder in scan.placeholders:
+    for placeholder in scan.placeholders_present:
         if placeholder in value:
             parts = [side for part in parts for side in part.split(placeholder)]
     return [part for part in map(str.strip, parts) if any(map(str.isalnum, part)) and (len(part) > 1 or part.isalpha())]

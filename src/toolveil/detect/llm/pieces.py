@@ -26,7 +26,7 @@ def _shown_texts(scan: Scan) -> dict[Field, str]:
     numbering = Numbering()
     edits: defaultdict[Field, list[Edit]] = defaultdict(list)
     for span in scan.spans:
-        placeholder = numbering.typed(span.text, span.category, scan.placeholders)
+        placeholder = numbering.typed(span.text, span.category, scan.placeholders_present)
         edits[span.field].append(Edit(span.start, span.end, placeholder))
     for each in scan.fields:
         edits[each] += (Edit(start, end, "(base64)") for start, end in each.blobs if not scan.is_taken(each, start))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from toolveil.call import Finding
 from toolveil.errors import Blocked, Cause
 from toolveil.formats.calls import ToolCall
-from toolveil.gateway import Gateway
+from toolveil.gateway import Gateway, pipeline_of
 from toolveil.payload import Field, Kind, Payload
 from toolveil.payload.fields import show_path
 from toolveil.policy import Policy
@@ -67,7 +67,7 @@ class Survey:
         self.tools: defaultdict[str, ToolTraffic] = defaultdict(ToolTraffic)
 
     def add(self, call: ToolCall) -> None:
-        traffic = self.tools[self._gateway.recorder.shown(call.name)]
+        traffic = self.tools[pipeline_of(self._gateway).recorder.shown(call.name)]
         traffic.calls += 1
         try:
             sent = self._gateway.redact(*call)

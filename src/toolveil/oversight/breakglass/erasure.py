@@ -13,11 +13,11 @@ from toolveil.detect.phrases import Phrases, comparable
 from toolveil.errors import Blocked, Conflict
 from toolveil.oversight.breakglass.originals import JOINED, Scope
 from toolveil.payload import Payload, jsontext
+from toolveil.pipeline.review_queue import Queue
 from toolveil.placeholders import token_category
 from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
-from toolveil.store.review_queue import Queue
 from toolveil.store.tables import audit_originals, audit_records, audit_values, notes, same_place, vault_entries
 
 _PLACES_PER_RECORD = 1000

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from toolveil.alerts import Alert
 from toolveil.errors import Conflict, Forbidden, NotFound, Refused
-from toolveil.oversight.access import checked_id, require, signed
+from toolveil.oversight.access import require, signed
 from toolveil.oversight.breakglass.erasure import Erased, erase
 from toolveil.oversight.breakglass.originals import Opened, Scope, open_originals, survey
 from toolveil.oversight.trail.filters import HOUR
@@ -22,7 +22,7 @@ from toolveil.store.api_keys import ApiKey
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
 from toolveil.store.scrub import scrub
-from toolveil.store.tables import grants, now
+from toolveil.store.tables import checked_id, grants, now
 
 Action = Literal["read", "erase"]
 MOST_HOURS = 168

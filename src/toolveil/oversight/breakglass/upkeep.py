@@ -6,10 +6,10 @@ from toolveil.errors import ConfigError
 from toolveil.oversight.breakglass.erasure import Erased, erase_originals
 from toolveil.oversight.breakglass.grants import drop_expired_grants
 from toolveil.oversight.trail.filters import DAY
+from toolveil.pipeline.review_queue import Queue
 from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.keys import make_audit_key
-from toolveil.store.review_queue import Queue
 from toolveil.store.scrub import scrub
 from toolveil.store.tables import audit_records, notes, now
 

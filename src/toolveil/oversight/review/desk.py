@@ -14,14 +14,14 @@ from toolveil.oversight.access import require, signed
 from toolveil.oversight.review.golden import golden_case
 from toolveil.payload import Field, Kind, jsontext
 from toolveil.payload.fields import show_path
-from toolveil.pipeline.draft import Draft, exact_spans, lone_placeholders
+from toolveil.pipeline.draft import Draft, exact_spans, throwaway_issuer
 from toolveil.pipeline.record import sealed_values
+from toolveil.pipeline.review_queue import Item, Queue, review_entry
 from toolveil.roles import Role
 from toolveil.store import Store
 from toolveil.store.api_keys import ApiKey
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
-from toolveil.store.review_queue import Item, Queue, review_entry
 from toolveil.store.tables import notes
 
 
@@ -74,8 +74,8 @@ class Desk:
         item, draft = self._open(id)
         keys = self._store.keys
         with _as_refusal():
-            placeholders = lone_placeholders(draft.style, keys.hashed)
-            findings, originals = draft.redact(text, category, field, placeholders, is_checked=item.state == "held")
+            issuer = throwaway_issuer(draft.style, keys.hashed)
+            findings, originals = draft.redact(text, category, field, issuer, is_checked=item.state == "held")
         entry = review_entry(item, "redacted", draft, signed(self._key))
         entry.values = sealed_values(keys, id, findings, originals, draft.never_store)
         with self._queue.change(item, entry, (item.state, draft)):

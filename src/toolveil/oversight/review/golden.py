@@ -10,6 +10,7 @@ from stdnum import iban, luhn
 from toolveil import categories
 from toolveil.detect import Span
 from toolveil.payload import Edit, Field, Kind, Payload
+from toolveil.payload.splice import outermost_path, range_as_sent
 from toolveil.pipeline.draft import Draft, exact_spans
 
 _GIVEN = ("Odalys", "Tobiah", "Ilsabet", "Kwabena", "Yevgenia", "Anselm", "Noorjahan", "Leofric", "Saoirse", "Matteus")
@@ -42,17 +43,11 @@ def golden_case(id: str, draft: Draft) -> dict[str, Any]:
 
 def _label(arguments: Any, span: Span) -> dict[str, Any] | None:
     """A span counts in decoded text, and a label in the string as it stands in the arguments."""
-    path, value = [], arguments
-    for step in span.field.path:
-        if isinstance(value, dict | list):
-            path.append(step)
-            value = value[step]  # type: ignore[index]
-    if span.field.kind is Kind.KEY and len(path) == len(span.field.path):
+    path = outermost_path(arguments, span.field.path)
+    if span.field.kind is Kind.KEY and path == span.field.path:
         return None  # the format has no way to point at a key
-    view, edits = span.field.view, [Edit(span.start, span.end, span.text)]
-    while view.parent:
-        view, edits = view.parent, view.lift(edits, {})
-    return {"path": path, "start": edits[0].start, "end": edits[-1].end, "category": span.category}
+    start, end = range_as_sent(span.field, span.start, span.end)
+    return {"path": list(path), "start": start, "end": end, "category": span.category}
 
 
 def _invent(category: str, dice: random.Random) -> str:

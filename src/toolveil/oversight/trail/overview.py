@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from toolveil.errors import Refused
 from toolveil.oversight.trail.filters import DAY, HOUR, Filter
 from toolveil.oversight.trail.rollup import catch_up
+from toolveil.pipeline.review_queue import ENDINGS
 from toolveil.store import Store
-from toolveil.store.review_queue import ENDINGS
 from toolveil.store.tables import trail_counts
 
 # The outcomes with which a call went on to its tool.

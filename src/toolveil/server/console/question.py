@@ -10,8 +10,8 @@ from toolveil.categories import canonical
 from toolveil.errors import Refused
 from toolveil.oversight.trail import Filter
 from toolveil.oversight.trail.overview import REACHED
+from toolveil.pipeline.review_queue import ENDINGS
 from toolveil.server.console.visits import Visit
-from toolveil.store.review_queue import ENDINGS
 
 OUTCOMES = tuple(dict.fromkeys((*REACHED, "held", "blocked", *ENDINGS)))
 
@@ -77,6 +77,6 @@ def day(text: str) -> date:
 def choices(visit: Visit) -> dict[str, Any]:
     """What the filters offer."""
     service, account = visit.service, visit.key.account
-    policies = (service.gateway(account, slug).policy for slug in service.gateways.slugs(account))
+    policies = (service.pipeline(account, slug).policy for slug in service.pipelines.slugs(account))
     categories = {name: None for policy in policies for name in policy.all_categories}
     return {"zones": _zones(), "outcomes": OUTCOMES, "categories": list(categories)}

@@ -40,7 +40,7 @@ def form(visit: Anyone) -> Response:
 @router.post("/console/try")
 def run(visit: Anyone) -> Response:
     text = visit.form.get("call", "")
-    policy = visit.service.gateway(visit.key.account, visit.form.get("policy")).policy
+    policy = visit.service.pipeline(visit.key.account, visit.form.get("policy")).policy
     try:
         return _page(visit, text, result=_try(policy, _read(text)))
     except Refused as refusal:
@@ -50,7 +50,7 @@ def run(visit: Anyone) -> Response:
 
 
 def _page(visit: Visit, text: str, status: int = 200, problem: str = "", result: Any = None) -> Response:
-    slugs = visit.service.gateways.slugs(visit.key.account)
+    slugs = visit.service.pipelines.slugs(visit.key.account)
     return page(visit.request, "trial", status, text=text, slugs=slugs, problem=problem, result=result)
 
 

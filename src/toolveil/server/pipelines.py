@@ -1,14 +1,15 @@
-"""Which policies each account has, and one gateway for each, all on one store."""
+"""Which policies each account has, and one pipeline for each, all on one store."""
 
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from toolveil.detect import Scan
 from toolveil.detect.known import KnownValues
+from toolveil.detect.stages import Stages
 from toolveil.errors import ConfigError
-from toolveil.gateway import Gateway
 from toolveil.payload import Payload
+from toolveil.pipeline.request import Request
+from toolveil.pipeline.steps import Pipeline
 from toolveil.policy import Policy, load_policy
 from toolveil.store import Store
 from toolveil.store.api_keys import NAME
@@ -56,25 +57,25 @@ def _own_policy(file: Path, shared: Policy) -> Policy:
     return policy.model_copy(update={"slug": file.stem, "store": store, "alerts": shared.alerts})
 
 
-class Gateways:
+class Pipelines:
     """Every account has the `shared` policy as its `default`, unless it has its own of that name."""
 
     def __init__(self, store: Store, shared: Policy, own: OwnPolicies) -> None:
         self._store, self._shared, self._own = store, shared, own
-        self._made: dict[tuple[str, str], Gateway] = {}
+        self._made: dict[tuple[str, str], Pipeline] = {}
         self._making = threading.Lock()
 
-    def find(self, account: str, slug: str = DEFAULT) -> Gateway | None:
+    def find(self, account: str, slug: str = DEFAULT) -> Pipeline | None:
         if slug == DEFAULT and (account, slug) not in self._own:
             slug = self._shared.slug
-        if gateway := self._made.get((account, slug)):
-            return gateway
+        if pipeline := self._made.get((account, slug)):
+            return pipeline
         policy = self._own.get((account, slug), self._shared if slug == self._shared.slug else None)
         if policy is None:
             return None
         with self._making:
             if (account, slug) not in self._made:
-                self._made[account, slug] = _warmed(Gateway(policy, account=account, store=self._store))
+                self._made[account, slug] = _warmed(Pipeline(policy, Stages(policy), self._store, account))
             return self._made[account, slug]
 
     def slugs(self, account: str) -> list[str]:
@@ -86,12 +87,12 @@ class Gateways:
             self.find(account, slug)
 
     def close(self) -> None:
-        for gateway in self._made.values():
-            gateway.close()
+        for pipeline in self._made.values():
+            pipeline.stages.close()
 
 
-def _warmed(gateway: Gateway) -> Gateway:
+def _warmed(pipeline: Pipeline) -> Pipeline:
     """Detection alone: nothing is recorded, and no LLM is asked."""
-    judge = gateway.judge("warm_up")
-    gateway.stages.find_locally(Scan("warm_up", judge.tool, Payload(_WARM_UP), judge.placeholders), KnownValues())
-    return gateway
+    judge = pipeline.judges.of(Request("warm_up", _WARM_UP))
+    pipeline.stages.find_locally(judge.scan(Payload(_WARM_UP)), KnownValues())
+    return pipeline

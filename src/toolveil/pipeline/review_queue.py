@@ -8,13 +8,12 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from toolveil.errors import Blocked, Cause, Conflict, Held, NotFound
-from toolveil.oversight.access import checked_id
 from toolveil.pipeline.draft import Draft
 from toolveil.store import Store
 from toolveil.store.audit import Transaction
 from toolveil.store.chain import Entry
 from toolveil.store.scrub import scrub
-from toolveil.store.tables import audit_records, now, reviews
+from toolveil.store.tables import audit_records, checked_id, now, reviews
 
 # "blocked" is there to be looked at, and can never be released.
 State = Literal["held", "approved", "blocked"]

@@ -1,0 +1,48 @@
+"""What one conversation knows: its values, and the placeholders that stand for them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from toolveil.detect.known import KnownValues
+from toolveil.detect.phrases import comparable
+from toolveil.payload import Spellings
+from toolveil.pipeline.tokens import MemoryTokens, Tokens
+from toolveil.placeholders import Issuer, token_category
+from toolveil.policy import Style
+from toolveil.store import Store
+from toolveil.store.vault import Vault
+
+
+class Memory:
+    """Safe to use from several threads. Without an `id` or a `vault` it serves a single call, and learns nothing."""
+
+    def __init__(self, store: Store, id: str = "", vault: Vault | None = None) -> None:
+        self.id = id
+        self.is_lasting = bool(id or vault)
+        self.tokens: Tokens = vault or MemoryTokens(store.audit.append)
+        self.issuer = Issuer(Style.TOKEN if self.is_lasting else Style.TYPED, self.tokens.issue, store.keys.hashed)
+        self.spellings: Spellings = {}
+        # The tokens that were written into each tool's calls.
+        self.sent: defaultdict[str, set[str]] = defaultdict(set)
+        # The (category, comparable value) pairs that the application named as the conversation's own.
+        self.declared: set[tuple[str, str]] = set()
+        self._known = KnownValues()
+        self._vault = vault
+        self._vault_version = 0
+
+    def declare(self, values: list[tuple[str, str]]) -> None:
+        self._known.learn(values, is_declared=True)
+        self.declared.update((category, comparable(value, category)) for category, value in values)
+
+    def learn(self, values: Iterable[tuple[str, str]]) -> None:
+        """From now on, these (category, value) pairs are looked for in every call."""
+        if self.is_lasting:
+            self._known.learn(values)
+
+    def recall(self) -> KnownValues:
+        """The values to look for, with those that other processes have put into the vault."""
+        if self._vault:
+            added, version = self._vault.added_since(self._vault_version)
+            self._known.learn((token_category(token), value) for token, value in added.items())
+            self._vault_version = version  # only now, or another thread could go on without these values
+        return self._known

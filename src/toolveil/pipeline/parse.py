@@ -1,0 +1,66 @@
+"""Steps 1 and 2: open a request, and refuse what its tool's policy forbids whatever it says."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolveil.detect import Scan
+from toolveil.detect.known import KnownValues
+from toolveil.detect.stages import Stages
+from toolveil.errors import Blocked
+from toolveil.payload import Kind, Path, Payload
+from toolveil.pipeline.decide import Judge
+from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.paths import Paths
+from toolveil.pipeline.request import Request
+from toolveil.pipeline.tool_schema import ToolSchema, compile_schema
+
+
+class Reading(NamedTuple):
+    """An opened call: its fields with the spans found so far, and what it has to comply with."""
+
+    scan: Scan
+    judge: Judge
+    schema: ToolSchema | None
+
+    def misses_any(self, known: KnownValues) -> bool:
+        """Whether reading the call again would find more, now that these values are known."""
+        fresh = self.judge.scan(self.scan.payload)
+        fresh.add(span for span in self.scan.spans if span.detector == "rules")
+        found = {span[:4] for span in self.scan.spans}
+        return any(span[:4] not in found for span in fresh.add(known.detect(fresh)))
+
+
+def parse(request: Request, judge: Judge) -> Reading:
+    scan = judge.scan(Payload(request.as_json(request.arguments)))
+    if schema := compile_schema(request.schema):
+        scan.constants = schema.constants
+    return Reading(scan, judge, schema)
+
+
+def refuse_forbidden(request: Request, reading: Reading, stages: Stages, memory: Memory) -> None:
+    scan, judge, _ = reading
+    for path, file_kind in _forbidden(request, scan):
+        # The path is reported, so its keys are checked first.
+        keys = [key for key in scan.fields if key.kind is Kind.KEY and key.path == path[: len(key.path)]]
+        key_scan = judge.scan(scan.payload, keys)
+        stages.find_locally(key_scan, memory.recall())
+        paths = Paths(key_scan)
+        if not file_kind:
+            raise Blocked(f"the policy blocks any value at {paths.place(path)}")
+        advice = paths.advice(path, "attachments = [PATH]")
+        raise Blocked(f"the attachment at {paths.place(path)} is {file_kind}, which cannot be read; {advice}")
+
+
+def _forbidden(request: Request, scan: Scan) -> Iterator[tuple[Path, str]]:
+    """Each place that blocks the call, with the kind of file that it holds, if any."""
+    tool = scan.tool
+    for path, media_type in request.find_media(scan.payload.arguments) if request.find_media else ():
+        if not any(entry.covers_path((*path, media_type)) for entry in tool.attachments):
+            yield path, "a part other than text"
+    for field, attachment in scan.payload.attachments:
+        if not tool.inside and not any(entry.covers_path(field.path) for entry in tool.attachments):
+            yield field.path, attachment.kind
+    for entry in tool.block:
+        if not entry.categories:
+            filled = [field.path for field in scan.fields if field.kind is not Kind.KEY and field.text]
+            yield from ((path, "") for path in filled + scan.payload.booleans if entry.covers_path(path))

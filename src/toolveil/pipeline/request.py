@@ -1,0 +1,43 @@
+"""What goes into the pipeline."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from toolveil.payload import Path
+from toolveil.payload.objects import from_plain, to_plain
+
+# Arguments on their way to a tool; a tool's result on its way to the agent; or a piece of a list of messages.
+Purpose = Literal["call", "result", "message"]
+
+
+def _new_call_id() -> str:
+    """Sorts by time, so that the trail's index only ever grows at its end."""
+    return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request:
+    tool_name: str
+    arguments: Any
+    schema: Mapping[str, Any] | None = None
+    trace_id: str = ""
+    purpose: Purpose = "call"
+    # The arguments may hold Python objects that are not JSON.
+    has_objects: bool = False
+    # Otherwise the policy is enforced even where it says `observe`.
+    may_observe: bool = True
+    # Finds the parts of the arguments that stand for something other than text: each one's path and type.
+    find_media: Callable[[Any], Iterable[tuple[Path, str]]] | None = None
+    call_id: str = field(default_factory=_new_call_id)
+
+    def as_json(self, given: Any) -> Any:
+        return to_plain(given) if self.has_objects else given
+
+    def as_given(self, given: Any, before: Any, after: Any) -> Any:
+        """`given` in its own types, with the changes that turned its JSON form `before` into `after`."""
+        if not self.has_objects:
+            return after
+        return from_plain(given, before, after, may_become_text=self.purpose == "result")

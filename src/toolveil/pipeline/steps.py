@@ -1,0 +1,179 @@
+"""The path of a call. Whatever toolveil lets out has come through `Pipeline._pass`.
+
+Steps 1 to 7 either give verified arguments or a problem. A problem blocks the call, unless the policy only observes.
+Step 8 records the call, and only then does step 9 release it. A failure anywhere is a block, never the original.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from toolveil.call import SanitizedCall
+from toolveil.detect.known import spreads
+from toolveil.detect.stages import Stages
+from toolveil.errors import Blocked, Cause, Withheld, as_blocked
+from toolveil.pipeline.decide import Decision, Judges
+from toolveil.pipeline.draft import Draft
+from toolveil.pipeline.hold import Holding
+from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.parse import Reading, parse, refuse_forbidden
+from toolveil.pipeline.record import Recorder
+from toolveil.pipeline.redaction import Redaction
+from toolveil.pipeline.replace import assign, replace
+from toolveil.pipeline.request import Request
+from toolveil.pipeline.restore import Restorer
+from toolveil.pipeline.verify import verify
+from toolveil.pipeline.wait import Wait
+from toolveil.policy import Policy
+from toolveil.store import Store
+from toolveil.store.vault import DEFAULT_TTL
+from toolveil.support import forks
+
+# A call that may be dispatched, or the wait for its reviewer.
+Outcome = SanitizedCall | Wait
+
+
+class Pipeline:
+    """One account's policy at work. It keeps nothing of a call: what is to last goes into a `Memory`."""
+
+    def __init__(self, policy: Policy, stages: Stages, store: Store, account: str) -> None:
+        self.policy, self.stages, self.store, self.account = policy, stages, store, account
+        self.judges = Judges(policy)
+        self.recorder = Recorder(store, policy, account, stages.rules, stages.versions)
+        self.restore = Restorer(self.recorder)
+        self._holding = Holding(store, policy, account, self.recorder)
+
+    def _pass(self, request: Request, memory: Memory, earlier: Reading | None = None) -> tuple[Redaction, Outcome]:
+        if not isinstance(request.tool_name, str) or not isinstance(request.trace_id, str):
+            raise TypeError("tool_name and trace_id are strings")
+        with forks.postponed():
+            try:
+                redaction = self._redact(request, memory, earlier)
+                return redaction, self._record_and_release(redaction, memory)
+            except Exception as error:
+                problem = as_blocked(error)
+            self.recorder.blocked(request, memory.id, problem)
+        # Raised out here, so that it has no `__context__`: the first exception may hold the payload.
+        raise problem
+
+    def _read(self, request: Request, memory: Memory) -> Reading:
+        if self.recorder.shown(request.tool_name) != request.tool_name:
+            raise Blocked("the tool's name holds personal data, or is not a name")
+        reading = parse(request, self.judges.of(request))  # 1 parse
+        refuse_forbidden(request, reading, self.stages, memory)  # 2 policy
+        self.stages.find_locally(reading.scan, memory.recall())  # 3 rules, 4 tagger
+        return reading
+
+    def _redact(self, request: Request, memory: Memory, reading: Reading | None) -> Redaction:
+        tool = self.judges.of(request).tool
+        if tool.bypass:
+            return Redaction(request, tool)
+        decisions: list[Decision] = []
+        try:
+            if not reading or reading.misses_any(memory.recall()):
+                reading = self._read(request, memory)  # 1 to 4
+            decisions = _decide(reading, memory)
+            reading.judge.enforce(reading.scan, decisions)  # a call that is blocked already is shown to no LLM
+            if self.stages.find_with_llm(reading.scan):  # 5 LLM
+                decisions = _decide(reading, memory)
+                reading.judge.enforce(reading.scan, decisions)
+            redacted = original = reading.scan.payload.arguments
+            if any(decision.action == "redacted" for decision in decisions):
+                decisions = assign(reading.scan, decisions, memory.issuer, tool.style)
+                redacted, decisions = replace(reading, decisions, memory.issuer, memory.spellings)  # 6 replace
+                verify(reading, redacted, decisions, self.stages.rules, memory.declared)  # 7 verify
+            arguments = request.as_given(request.arguments, original, redacted)
+            return Redaction(request, tool, reading, decisions, redacted, arguments)
+        except Exception as error:
+            return Redaction(request, tool, reading, decisions, problem=as_blocked(error))
+
+    def _record_and_release(self, redaction: Redaction, memory: Memory) -> Outcome:
+        request, problem = redaction.request, redaction.problem
+        if problem and redaction.tool.observe:
+            self.recorder.alert("call_would_be_blocked", request, problem)
+        elif problem:
+            self._holding.keep_for_inspection(redaction, problem, memory)
+        call = redaction.call()  # raises, if the call is blocked
+        originals = [decision.span.original for decision in redaction.decisions]
+        entry = self.recorder.call_entry(request, memory.id, call.status, call.findings, originals, problem)
+        if redaction.needs_review:
+            return self._holding.hold(redaction, call, entry, memory, partial(self._approved, memory))  # 8, 9 hold
+        self.store.audit.append(entry)  # 8 audit
+        return self._release(request, call, memory)  # 9 release
+
+    def _approved(self, memory: Memory, request: Request, call: SanitizedCall, draft: Draft) -> SanitizedCall:
+        memory.learn((category, value) for value, category in draft.corrected.items())
+        return self._release(request, call, memory)
+
+    def _release(self, request: Request, call: SanitizedCall, memory: Memory) -> SanitizedCall:
+        if call.findings and request.purpose != "result":
+            memory.sent[call.tool_name].update(finding.placeholder for finding in call.findings if finding.placeholder)
+        judge = self.judges.of(request)
+        return self.restore.in_arguments(request, call, judge, memory) if judge.tool.restore else call
+
+    # The ways in.
+
+    def start(self, request: Request, memory: Memory) -> Outcome:
+        """Raises `Blocked`, which is in the trail by then, for any call that must not go on."""
+        return self._pass(request, memory)[1]
+
+    def start_together(self, requests: Sequence[Request], memory: Memory) -> Iterator[tuple[Redaction, Outcome]]:
+        """`start` for each in turn, so that a value which only a later one gives away stays in none before it."""
+        readings = [None, *(self._read_ahead(request, memory) for request in requests[1:])]
+        return (self._pass(request, memory, reading) for request, reading in zip(requests, readings, strict=False))
+
+    def _read_ahead(self, request: Request, memory: Memory) -> Reading | None:
+        with forks.postponed(), suppress(Exception):  # `_pass` then starts afresh, and records the problem
+            if not self.judges.of(request).tool.bypass:
+                _decide(reading := self._read(request, memory), memory)
+                return reading
+        return None
+
+    def run(self, request: Request, memory: Memory) -> SanitizedCall:
+        """`start`, and then wait for the reviewer if there is one."""
+        outcome = self.start(request, memory)
+        return outcome.result() if isinstance(outcome, Wait) else outcome
+
+    async def arun(self, request: Request, memory: Memory) -> SanitizedCall:
+        """As `run`, in a thread that is free again while the call waits."""
+        outcome = await asyncio.to_thread(self.start, request, memory)
+        return await outcome.aresult() if isinstance(outcome, Wait) else outcome
+
+    def receive(self, result: Request, memory: Memory, *, is_inside: bool) -> Any:
+        """A result as the agent may see it: redacted if it comes from inside the boundary, and else restored."""
+        if not is_inside:
+            return self.restore.in_result(result, memory)
+        try:
+            return self.run(result, memory).arguments
+        except Blocked as problem:
+            raise Withheld(problem) from None
+
+    async def areceive(self, result: Request, memory: Memory, *, is_inside: bool) -> Any:
+        if is_inside or memory.sent.get(result.tool_name):
+            return await asyncio.to_thread(self.receive, result, memory, is_inside=is_inside)
+        return result.arguments
+
+    def collect(self, id: str, seconds: float, memory: Memory) -> Wait:
+        return self._holding.wait_for(id, seconds, partial(self._approved, memory))
+
+    def refuse(self, reason: str, tool_name: str = "", cause: Cause = Cause.UNREADABLE) -> Blocked:
+        """Record and alert on a call that could not even be handed over. `reason` must quote nothing of it."""
+        problem = Blocked(reason, cause)
+        with forks.postponed():
+            self.recorder.blocked(Request(tool_name, None), "", problem)
+        return problem
+
+    def new_memory(self, vault_id: str | None = None, ttl: float = DEFAULT_TTL) -> Memory:
+        """For one conversation. With a `vault_id`, its tokens are kept in that vault."""
+        if vault_id is None:
+            return Memory(self.store, secrets.token_hex(16))
+        return Memory(self.store, vault_id, self.store.vaults.open(self.account, self.policy.slug, vault_id, ttl))
+
+
+def _decide(reading: Reading, memory: Memory) -> list[Decision]:
+    decisions = reading.judge.decide(reading.scan, memory.declared)
+    memory.learn((decision.span.category, decision.span.text) for decision in decisions if spreads(decision.span))
+    return decisions
