@@ -111,15 +111,16 @@ def anthropic(gateway, functions, is_async=False):
     from anthropic import Anthropic
     from pydantic import TypeAdapter
 
+    from toolveil.gateway import pipeline_of
     from toolveil.integrations.anthropic import arun_tool_calls, run_tool_calls
-    from toolveil.session import current_session
+    from toolveil.session import entered_session
 
     tools = [{"name": f.__name__, "input_schema": TypeAdapter(f).json_schema()} for f in functions]
     sessions = {}
 
     def run(prompt, id=None):
         """The loop is the user's own, and so is keeping a session for each conversation."""
-        session = current_session(gateway) or sessions.setdefault(id or object(), gateway.session())
+        session = entered_session(pipeline_of(gateway)) or sessions.setdefault(id or object(), gateway.session())
         messages = [{"role": "user", "content": prompt}]
         with Anthropic(max_retries=0) as client:
             while True:

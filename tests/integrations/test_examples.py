@@ -21,8 +21,12 @@ EXAMPLES = {
 @pytest.mark.parametrize(("example", "module"), EXAMPLES.items())
 def test_the_example_runs(model, example, module):
     need_module(module)
+    assert_opens_a_ticket(model, Path(__file__).parents[2] / "examples" / f"{example}.py")
+
+
+def assert_opens_a_ticket(model, program):
     prompt = model.script("I am Mira Holt", ("create_ticket", {"body": "Call Mira Holt on 415-555-0137"}))
-    command = [sys.executable, Path(__file__).parents[2] / "examples" / f"{example}.py", "scripted"]
+    command = [sys.executable, program, "scripted"]
 
     done = subprocess.run(
         command, env=os.environ | {"TOOLVEIL_RULES_ONLY": "true"}, capture_output=True, text=True, timeout=300

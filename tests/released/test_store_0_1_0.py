@@ -1,7 +1,6 @@
-"""A store that an earlier release wrote opens whole. The files in old_store/ are never made afresh."""
+"""A store that 0.1.0 wrote opens whole. The files in store_0_1_0/ are never made afresh."""
 
 import json
-import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from tests.oversight.people import EMAIL
 from tests.oversight.test_break_glass import granted
+from tests.released.stores import unpack
 from toolveil.oversight.breakglass.originals import Scope
 from toolveil.oversight.review.desk import Desk
 from toolveil.oversight.trail import Trail
@@ -19,21 +19,16 @@ from toolveil.store.api_keys import ApiKeys
 from toolveil.store.integrity import check_trail
 from toolveil.store.keys import key_id
 
-OLD = Path(__file__).with_name("old_store")
+OLD = Path(__file__).with_name("store_0_1_0")
 FACTS = json.loads((OLD / "facts.json").read_text())
 PRIVATE = X25519PrivateKey.from_private_bytes(bytes.fromhex(FACTS["audit_seed"]))
 
 
 @pytest.fixture
 def gateway(home, make_gateway):
-    for folder in ("keys", "buffer"):
-        (home / folder).mkdir(parents=True)
-    (home / "keys" / "secret.key").write_text(FACTS["store_seed"])
     as_pem = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-    (home / "keys" / "audit-public.pem").write_bytes(PRIVATE.public_key().public_bytes(*as_pem))
-    shutil.copy(OLD / "buffered.json", home / "buffer")
+    unpack(OLD, home, FACTS["store_seed"], PRIVATE.public_key().public_bytes(*as_pem).decode())
     with closing(sqlite3.connect(home / "toolveil.db")) as connection:
-        connection.executescript((OLD / "toolveil.sql").read_text())
         connection.executescript("".join(f"UPDATE {name} SET expires_at = {2**62};" for name in ("vaults", "reviews")))
     return make_gateway(tools={"mail": {"review": True}})
 
