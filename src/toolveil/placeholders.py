@@ -13,7 +13,8 @@ TOKEN = re.compile(r"\[([A-Z][A-Z0-9_]{0,39})_[0-9A-F]{8}\]")
 
 # Each value, with its category.
 Values = Mapping[str, str]
-IssueTokens = Callable[[Values, Container[str]], dict[str, str]]
+# Takes the values, the tokens that must not be issued, and the values that are only doubtful finds.
+IssueTokens = Callable[[Values, Container[str], Container[str]], dict[str, str]]
 
 
 def placeholder_pattern(category_names: Iterable[str], style: Style | None) -> re.Pattern[str]:
@@ -93,10 +94,12 @@ class Issuer:
         self._numbering = Numbering()
         self._lock = threading.Lock()
 
-    def assign(self, values: Values, style: Style | None, present: Collection[str]) -> dict[str, str]:
+    def assign(
+        self, values: Values, style: Style | None, present: Collection[str], doubtful: Container[str]
+    ) -> dict[str, str]:
         match style or self.default_style:
             case Style.TOKEN:
-                return self._issue_tokens(values, present)
+                return self._issue_tokens(values, present, doubtful)
             case Style.HASHED:
                 return {value: self._keyed_hash(value) for value in values}
             case Style.MASKED:

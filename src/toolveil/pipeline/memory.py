@@ -1,13 +1,18 @@
-"""What one conversation knows: its values, and the placeholders that stand for them."""
+"""What one conversation knows: its values, and the placeholders that stand for them.
+
+A value spreads when it is looked for in every later call. One that was declared, surely found, corrected by a reviewer
+or restored for the agent does. A doubtful find does not, until one of those happens to it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from toolveil.detect.known import KnownValues
+from toolveil.detect.known import KnownValues, spreads
 from toolveil.detect.phrases import comparable
 from toolveil.payload import Spellings
+from toolveil.pipeline.decide import Decision
 from toolveil.pipeline.tokens import MemoryTokens, Tokens
-from toolveil.placeholders import Issuer, token_category
+from toolveil.placeholders import Issuer, Values, token_category
 from toolveil.policy import Style
 from toolveil.store import Store
 from toolveil.store.vault import Vault
@@ -34,10 +39,24 @@ class Memory:
         self._known.learn(values, is_declared=True)
         self.declared.update((category, comparable(value, category)) for category, value in values)
 
-    def learn(self, values: Iterable[tuple[str, str]]) -> None:
-        """From now on, these (category, value) pairs are looked for in every call."""
+    def learn_finds(self, decisions: Iterable[Decision], style: Style | None) -> None:
+        if not self.is_lasting:
+            return
+        sure = [decision for decision in decisions if spreads(decision.span)]
+        self._known.learn((span.category, span.text) for span, _, _ in sure)
+        if self._vault:
+            # A value that is about to get its token spreads by that, which spares most calls a query.
+            gets_tokens = style in (None, Style.TOKEN)
+            self._vault.spread(
+                {span.original for span, action, _ in sure if not (gets_tokens and action == "redacted")}
+            )
+
+    def learn(self, values: Values, *, in_vault: bool = True) -> None:
+        """These spread from now on: here, and in other processes if the vault holds them."""
         if self.is_lasting:
-            self._known.learn(values)
+            self._known.learn((category, value) for value, category in values.items())
+        if self._vault and in_vault:
+            self._vault.spread(values)
 
     def recall(self) -> KnownValues:
         """The values to look for, with those that other processes have put into the vault."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolveil.detect import Scan
+from toolveil.detect.known import spreads
 from toolveil.payload import Edit, Field, Path, Spellings
 from toolveil.payload.fields import NUMBER, STRING
 from toolveil.pipeline.decide import Decision
@@ -22,7 +23,8 @@ def assign(scan: Scan, decisions: Sequence[Decision], issuer: Issuer, style: Sty
         None if action == "passed" or span.field.kind is NUMBER else span.original for span, action, _ in decisions
     ]
     values = {text: decision.span.category for text, decision in zip(texts, decisions, strict=True) if text is not None}
-    issued = issuer.assign(values, style, scan.placeholders_present)
+    sure = {text for text, decision in zip(texts, decisions, strict=True) if spreads(decision.span)}
+    issued = issuer.assign(values, style, scan.placeholders_present, doubtful=values.keys() - sure)
     return [
         Decision(span, action, None if action == "passed" else "0" if text is None else issued[text])
         for (span, action, _), text in zip(decisions, texts, strict=True)

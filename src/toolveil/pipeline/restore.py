@@ -66,16 +66,29 @@ class Restorer:
 
     def _fill_given(self, request: Request, given: Any, wanted: Wanted, memory: Memory) -> Any:
         plain = request.as_json(given)
-        return request.as_given(given, plain, self._fill(plain, wanted, memory, request.tool_name).value)
+        restored = self._fill(plain, wanted, memory, request.tool_name, for_agent=request.purpose == "result")
+        return request.as_given(given, plain, restored.value)
 
     @forks.postponed()
-    def _fill(self, value: Any, wanted: Wanted, memory: Memory, tool_name: str = "", *, once: bool = False) -> Restored:
+    def _fill(
+        self,
+        value: Any,
+        wanted: Wanted,
+        memory: Memory,
+        tool_name: str = "",
+        *,
+        once: bool = False,
+        for_agent: bool = True,
+    ) -> Restored:
         places = TokenPlaces(value, wanted)
         if not places.tokens:
             return Restored(value, 0)
         entry = partial(self._recorder.restore_entry, tool_name, memory.id, consumed=once)
         with memory.tokens.redeem(places.tokens, once, entry) as values:
-            return Restored(*places.fill(values, memory.spellings))
+            restored = Restored(*places.fill(values, memory.spellings))
+        if for_agent:  # which may now repeat a value anywhere, without the words that gave it away
+            memory.learn({value: token_category(token) for token, value in values.items()}, in_vault=not once)
+        return restored
 
 
 def _stands_alone(field: Field, token: re.Match[str]) -> bool:

@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 from toolveil.call import SanitizedCall
-from toolveil.detect.known import spreads
 from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked, Cause, Withheld, as_blocked
 from toolveil.pipeline.decide import Decision, Judges
@@ -105,7 +104,7 @@ class Pipeline:
         return self._release(request, call, memory)  # 9 release
 
     def _approved(self, memory: Memory, request: Request, call: SanitizedCall, draft: Draft) -> SanitizedCall:
-        memory.learn((category, value) for value, category in draft.corrected.items())
+        memory.learn(draft.corrected)
         return self._release(request, call, memory)
 
     def _release(self, request: Request, call: SanitizedCall, memory: Memory) -> SanitizedCall:
@@ -175,5 +174,5 @@ class Pipeline:
 
 def _decide(reading: Reading, memory: Memory) -> list[Decision]:
     decisions = reading.judge.decide(reading.scan, memory.declared)
-    memory.learn((decision.span.category, decision.span.text) for decision in decisions if spreads(decision.span))
+    memory.learn_finds(decisions, reading.judge.tool.style)
     return decisions

@@ -21,7 +21,7 @@ class Tokens(Protocol):
 
     def value_of(self, token: str) -> str: ...
 
-    def issue(self, values: Values, present: Container[str]) -> dict[str, str]: ...
+    def issue(self, values: Values, present: Container[str], doubtful: Container[str]) -> dict[str, str]: ...
 
     def redeem(
         self, tokens: Collection[str], consume: bool, entry: Describe
@@ -39,7 +39,7 @@ class MemoryTokens:
     def value_of(self, token: str) -> str:
         return self._values.get(token, "")
 
-    def issue(self, values: Values, present: Container[str]) -> dict[str, str]:
+    def issue(self, values: Values, present: Container[str], doubtful: Container[str]) -> dict[str, str]:
         with self._lock:
             for value, category in values.items():
                 if value not in self._tokens:

@@ -102,7 +102,7 @@ vault_entries = Table(
     Column("token", Text, primary_key=True),
     Column("tag", Text, nullable=False, unique=True),
     Column("encrypted", LargeBinary, nullable=False),
-    # The vault's, when the entry was added.
+    # The vault's, from when the value is looked for in later calls. 0 while it is only a doubtful find.
     Column("version", BigInteger, nullable=False),
     Index("ix_vault_entries_version", "scope", "version"),
 )

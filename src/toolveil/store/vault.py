@@ -25,6 +25,8 @@ _SECONDS_BETWEEN_PURGES = 30
 _PARAMETERS_PER_QUERY = 5000
 _VAULTS_PER_PURGE = 500
 _MOST_COLLISIONS = 5
+# The version of an entry that is restored but does not spread: no session reads it as new.
+_DOUBTFUL = 0
 
 _entry = vault_entries.c
 _IS_LIVE = sa.exists().where(vaults.c.scope == sa.bindparam("vault"), vaults.c.expires_at > sa.bindparam("now"))
@@ -35,7 +37,9 @@ _READ_NEWER = sa.select(_entry.token, _entry.encrypted, _entry.version).where(
 )
 _READ = sa.select(_entry.token, _entry.encrypted).where(_CHOSEN)
 _CONSUME = sa.delete(vault_entries).where(_CHOSEN).returning(_entry.token, _entry.encrypted)
-_TOKENS_BY_TAG = sa.select(_entry.tag, _entry.token).where(_entry.tag.in_(sa.bindparam("keys", expanding=True)))
+_TAGGED = _entry.tag.in_(sa.bindparam("keys", expanding=True))
+_BY_TAG = sa.select(_entry.tag, _entry.token, _entry.version).where(_TAGGED)
+_SPREAD = sa.update(vault_entries).where(_TAGGED).values(version=sa.bindparam("since"))
 _EMPTY = sa.delete(vault_entries).where(_entry.scope.in_(sa.bindparam("keys", expanding=True)))
 _IS_EXPIRED = vaults.c.expires_at <= sa.bindparam("now")
 _IS_THIS = vaults.c.scope == sa.bindparam("vault")
@@ -49,6 +53,7 @@ _RENEW = sa.text("""
     ON CONFLICT (scope) DO UPDATE SET expires_at = excluded.expires_at, version = vaults.version + 1
     RETURNING version
 """)
+_ADVANCE = sa.update(vaults).where(_IS_THIS).values(version=vaults.c.version + 1).returning(vaults.c.version)
 _DROP_EXPIRED = _DROP.where(vaults.c.scope.in_(_EXPIRED.with_for_update(skip_locked=True)), _IS_EXPIRED)
 
 
@@ -56,6 +61,15 @@ def _in_parts(keys: Collection[str]) -> Iterator[list[str]]:
     remaining = iter(list(keys))
     while part := list(islice(remaining, _PARAMETERS_PER_QUERY)):
         yield part
+
+
+def _entries(connection: sa.Connection, tags: Collection[str]) -> list[sa.Row[*tuple[Any, ...]]]:
+    return [row for part in _in_parts(tags) for row in connection.execute(_BY_TAG, {"keys": part})]
+
+
+def _spread(connection: sa.Connection, tags: Collection[str], version: int) -> None:
+    for part in _in_parts(tags):
+        connection.execute(_SPREAD, {"keys": part, "since": version})
 
 
 class Vaults:
@@ -145,11 +159,14 @@ class Vault:
     def _where(self) -> dict[str, Any]:
         return {"vault": self._scope, "now": now()}
 
+    def _by_tag(self, values: Iterable[str]) -> dict[str, str]:
+        return {self._keys.digest("vault tag", self._scope, value).hex()[:32]: value for value in values}
+
     def _decrypted(self, rows: Iterable[sa.Row[*tuple[Any, ...]]]) -> dict[str, str]:
         return {token: self._keys.decrypt(data, self._scope, token) for token, data, *_ in rows}
 
     def added_since(self, version: int) -> tuple[dict[str, str], int]:
-        """Tokens with their values, and the version to ask with the next time. Since 0 is all of them."""
+        """The values that spread, by token, and the version to ask with the next time. Since 0 is all of them."""
         with self._owner.database.begin(durable=False) as connection:
             rows = connection.execute(_READ_NEWER, self._where() | {"seen": version}).all()
         return self._decrypted(rows), max((row[2] for row in rows), default=version)
@@ -159,9 +176,10 @@ class Vault:
         with self._owner.database.begin(durable=False) as connection:
             return self._decrypted(connection.execute(_READ, self._where() | {"keys": [token]})).get(token, "")
 
-    def issue(self, values: Values, present: Container[str]) -> dict[str, str]:
-        unissued = {self._keys.digest("vault tag", self._scope, value).hex()[:32]: value for value in values}
-        tokens = {}
+    def issue(self, values: Values, present: Container[str], doubtful: Container[str]) -> dict[str, str]:
+        """Each value's token. All but the `doubtful` values spread from now on."""
+        unissued = self._by_tag(values)
+        tokens: dict[str, str] = {}
         database, where = self._owner.database, self._where()
         # The call's audit record follows, and its sync takes this commit to disk too.
         with database.begin(durable=False) as connection:
@@ -170,18 +188,28 @@ class Vault:
                 self._owner.needs_scrub = True
             version = connection.execute(_RENEW, where | {"expires_at": now() + int(self._ttl * 1e6)}).scalar_one()
             for _ in range(_MOST_COLLISIONS):
-                for part in _in_parts(unissued):
-                    for tag, token in connection.execute(_TOKENS_BY_TAG, {"keys": part}):
-                        tokens[unissued.pop(tag)] = token
+                entries = _entries(connection, unissued)
+                confirmed = [tag for tag, _, since in entries if since == _DOUBTFUL and unissued[tag] not in doubtful]
+                _spread(connection, confirmed, version)
+                tokens |= {unissued.pop(tag): token for tag, token, _ in entries}
                 if not unissued:
                     return tokens
                 # A row whose token is taken is left out, and the next round sees that.
                 rows = []
                 for tag, value in unissued.items():
-                    token = new_token(values[value], present)
-                    rows.append((self._scope, token, tag, self._keys.encrypt(value, self._scope, token), version))
+                    token, since = new_token(values[value], present), _DOUBTFUL if value in doubtful else version
+                    rows.append((self._scope, token, tag, self._keys.encrypt(value, self._scope, token), since))
                 database.add_rows_within(connection.connection, {vault_entries.name: rows})
         raise StoreError("the vault could not issue a token")
+
+    def spread(self, values: Collection[str]) -> None:
+        """Those of the values that are here as doubtful finds spread from now on. The vault lives no longer for it."""
+        if not values:
+            return
+        with self._owner.database.begin() as connection:
+            confirmed = [tag for tag, _, since in _entries(connection, self._by_tag(values)) if since == _DOUBTFUL]
+            if confirmed and (version := connection.scalar(_ADVANCE, {"vault": self._scope})):
+                _spread(connection, confirmed, version)
 
     @contextmanager
     def redeem(
