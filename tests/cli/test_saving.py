@@ -10,7 +10,7 @@ import pytest
 from tests.parts import as_a_user, files_end_at
 from toolveil import ConfigError
 from toolveil.cli.people import exporting
-from toolveil.support.saving import check_can_save, save
+from toolveil.support.files import check_can_save, save
 
 pytest.importorskip("resource")  # these tests need POSIX
 ROOM = 1 << 20

@@ -8,7 +8,7 @@ import pytest
 
 from tests.evaluation.calls import save, written
 from toolveil.errors import ToolveilError
-from toolveil.support.bundled import bundled_folder
+from toolveil.support.files import bundled_folder
 
 
 class Model(BaseHTTPRequestHandler):

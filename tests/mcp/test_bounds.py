@@ -6,7 +6,7 @@ import pytest
 
 from tests.mcp.wire import ENVELOPE, Wire, text_of
 from tests.samples import PDF
-from toolveil.mcp import link, messages, recent, relay
+from toolveil.mcp import link, recent, relay, rpc
 
 pytestmark = pytest.mark.anyio
 
@@ -15,7 +15,7 @@ UNREADABLE = [b"[" * 600 + b"]" * 600, b"[" * 9000 + b"]" * 9000, b'{"id": 3, "i
 
 @pytest.mark.parametrize("value", [*UNREADABLE, b'"%s"' % (b"a" * 30_000)], ids=range(5))
 async def test_whoever_waits_for_an_unreadable_message_is_told(gateway, monkeypatch, value):
-    monkeypatch.setattr(messages, "MAX_MESSAGE", 20_000)
+    monkeypatch.setattr(rpc, "MAX_MESSAGE", 20_000)
     async with Wire(gateway, tools=None) as wire:
         wire.client_says(b'{"jsonrpc": "2.0", "method": "ping", "params": {"a": %s}, "id": "asked"}' % value)
         refusal = await wire.client_hears()

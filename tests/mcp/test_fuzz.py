@@ -11,7 +11,7 @@ import pytest
 
 from tests.mcp.samples import REPLIES, REQUESTS
 from tests.mcp.wire import CANARY, ENVELOPE, Wire, parsed
-from toolveil.mcp.messages import CANCELLED, PROGRESS, SUBSCRIPTION, VERSION
+from toolveil.mcp.rpc import CANCELLED, PROGRESS, SUBSCRIPTION, VERSION
 
 pytestmark = pytest.mark.anyio
 

@@ -4,8 +4,8 @@ import asyncio
 import json
 
 from toolveil.mcp.link import from_server
-from toolveil.mcp.messages import encode
 from toolveil.mcp.relay import Relay
+from toolveil.mcp.rpc import encode
 from toolveil.support.offload import offload
 
 CANARY = "mira.holt@mailbox.org"

@@ -91,7 +91,7 @@ def test_a_detector_reads_each_tool_call_once(make_gateway):
 
     pipeline = pipeline_of(make_gateway(options={"detectors": [read := Counting()]}))
     messages = [*said(EMAIL), calling("note", text=EMAIL), calling("send", to=EMAIL)]
-    assert not list(redact_messages(pipeline, pipeline.new_memory(), messages, "", may_observe=False))
+    assert not list(redact_messages(pipeline, pipeline.new_memory(), messages, "", is_guard=False))
     assert read == ["note", "send", "@messages"]
 
 

@@ -1,18 +1,18 @@
 import pytest
 
 from toolveil import ConfigError
-from toolveil.store.api_keys import ApiKeys, Role
+from toolveil.store.api_keys import ApiKeys, Role, hash_of
 from toolveil.store.tables import api_keys, audit_records
 
 
 def test_a_key_is_stored_hashed_and_its_life_is_audited(database, gateway):
     keys = ApiKeys(gateway.store)
     secret, key = keys.create("acme")
-    assert keys.authenticate(secret) == keys.live(key.id) == keys.in_use().find(secret) == key
+    assert keys.authenticate(secret) == keys.live(key.id) == keys.in_use().get(hash_of(secret)) == key
     assert key.roles == {Role.REDACT, Role.RESTORE}
     assert keys.authenticate(secret[:-1]) is None
     keys.revoke(key.id)
-    assert keys.authenticate(secret) is keys.live(key.id) is keys.in_use().find(secret) is None
+    assert keys.authenticate(secret) is keys.live(key.id) is keys.in_use().get(hash_of(secret)) is None
     with gateway.store.database.begin() as connection:
         stored = connection.execute(api_keys.select()).all()
         records = connection.execute(audit_records.select().order_by("at")).all()

@@ -30,8 +30,10 @@ app = typer.Typer(
     context_settings={"max_content_width": 120},
 )
 app.command()(redact.redact)
-for commands in (evaluate, doctor, serve, mcp):
-    app.add_typer(commands.app)
+app.command("eval")(evaluate.evaluate)
+app.command()(doctor.doctor)
+app.command()(serve.serve)
+app.command(context_settings={"allow_interspersed_args": False})(mcp.mcp)  # options after the command are the server's
 app.add_typer(policy.app, name="policy")
 app.add_typer(keys.app, name="keys")
 app.add_typer(review.app, name="review")

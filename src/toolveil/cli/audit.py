@@ -9,6 +9,7 @@ import typer
 from toolveil.cli.common import PolicyOption
 from toolveil.cli.people import open_store
 from toolveil.errors import ConfigError
+from toolveil.support.files import save, write_private
 
 if TYPE_CHECKING:
     from toolveil.store.chain import Head
@@ -28,7 +29,6 @@ def verify(
 ) -> None:
     """Find edited, removed and reordered records. Exits with 1 if there are any."""
     from toolveil.oversight.trail import verify_and_remember
-    from toolveil.support.saving import save
 
     earlier = _read_heads(heads) if heads else []
     with open_store(policy) as store:
@@ -49,11 +49,7 @@ def move_key(
     policy: PolicyOption = None,
 ) -> None:
     """Move the private audit key off this host. The gateway goes on writing, and cannot read its own trail."""
-    from toolveil.policy import load_policy
-    from toolveil.store import Store
-    from toolveil.support.files import write_private
-
-    with Store(load_policy(policy)) as store:
+    with open_store(policy, must_exist=False) as store:
         keys = store.keys
     if folder.resolve().is_relative_to(keys.folder.resolve()):
         raise ConfigError(f"{folder} is inside the keys folder; choose a place away from the gateway")

@@ -10,18 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from toolveil import categories
-from toolveil.cli.common import PolicyOption
-from toolveil.cli.people import (
-    NoteOption,
-    OutputOption,
-    SinceOption,
-    UntilOption,
-    exporting,
-    one_line,
-    open_store,
-    print_table,
-    signed_in,
-)
+from toolveil.cli.common import NoteOption, OutputOption, PolicyOption, SinceOption, UntilOption
+from toolveil.cli.people import exporting, one_line, open_store, print_table, signed_in
 
 if TYPE_CHECKING:
     from toolveil.oversight.breakglass.erasure import Erased

@@ -16,9 +16,23 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
 
+
+def _time(text: str) -> int:
+    from toolveil.oversight.trail import parse_time
+
+    return parse_time(text)
+
+
 PolicyOption = Annotated[
     Path | None, typer.Option("--policy", help="A TOML policy. Default: $TOOLVEIL_POLICY, else the built-in one.")
 ]
+_TIME = "ISO 8601, in UTC unless it says otherwise, or 90m, 12h, 7d ago."
+SinceOption = Annotated[int | None, typer.Option(parser=_time, metavar="TIME", help=_TIME)]
+UntilOption = Annotated[int | None, typer.Option(parser=_time, metavar="TIME", help="Up to, not including.")]
+AccountOption = Annotated[str | None, typer.Option(help="Default: your key's, or without a key every account.")]
+NoteOption = Annotated[str, typer.Option(help="Kept encrypted, for auditors.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="A new file. Default: standard output.")]
 
 _LONG_INPUT = 50_000
 _CONTROL_CHARACTERS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if code != ord("\n")}

@@ -7,12 +7,9 @@ import typer
 
 from toolveil.cli.common import PolicyOption, console, printable
 
-app = typer.Typer()
-
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
-@app.command()
 def doctor(
     policy: PolicyOption = None,
     send_test_alert: Annotated[

@@ -20,7 +20,7 @@ from toolveil.evaluation.report import COLUMNS, Report, cells, latency
 from toolveil.evaluation.runner import run_cases, stage_policies
 from toolveil.evaluation.score import Outcome
 from toolveil.policy import Policy
-from toolveil.support.saving import check_can_save, save
+from toolveil.support.files import check_can_save, save
 
 if TYPE_CHECKING:
     from toolveil.evaluation.recording import Recording, Replay
@@ -45,12 +45,6 @@ def write(file: Path, text: str, *, private: bool) -> None:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:
         save(file, text, private=private)
-
-
-def as_html(report: Report) -> str:
-    from toolveil.evaluation import page
-
-    return page.as_html(report)
 
 
 def run_stages(cases: list[Case], policy: Policy, record: Path | None, replay: Path | None) -> dict[str, list[Outcome]]:

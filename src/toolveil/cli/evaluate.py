@@ -9,8 +9,6 @@ from toolveil.cli.common import PolicyOption, console
 from toolveil.errors import ConfigError
 from toolveil.evaluation import DEFAULT_LIMITS
 
-app = typer.Typer()
-
 
 def _file(name: str, help: str) -> Any:
     return typer.Option(name, help=help, metavar="FILE", dir_okay=False, allow_dash=True)
@@ -21,7 +19,6 @@ def _limit(name: str, help: str) -> Any:
     return typer.Option(help=help, min=0, max=1, metavar="SHARE")
 
 
-@app.command("eval")
 def evaluate(
     datasets: Annotated[
         list[Path] | None, typer.Argument(help="Files of labelled calls, or folders. Default: the bundled sets.")
@@ -49,7 +46,7 @@ def evaluate(
     from importlib.metadata import version
 
     from toolveil.cli import eval_steps
-    from toolveil.evaluation import formats
+    from toolveil.evaluation import formats, page
     from toolveil.evaluation.cases import DatasetError, load_cases, sample
     from toolveil.evaluation.gate import Limits, Verdict, judge, read_baseline, write_baseline
     from toolveil.evaluation.report import Report
@@ -57,7 +54,7 @@ def evaluate(
 
     if update_baseline and not baseline:
         raise ConfigError("--update-baseline needs --baseline FILE")
-    renderers = (formats.as_json, formats.as_markdown, formats.as_junit, eval_steps.as_html)
+    renderers = (formats.as_json, formats.as_markdown, formats.as_junit, page.as_html)
     outputs = [(file, render) for file, render in zip((json, markdown, junit, html), renderers, strict=True) if file]
     written = [file for file in (json, markdown, junit, html, record, update_baseline and baseline) if file]
     eval_steps.check_targets(written, [*(datasets or ()), policy, replay, None if update_baseline else baseline])

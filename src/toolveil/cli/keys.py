@@ -22,11 +22,9 @@ def create(
     policy: PolicyOption = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
-    from toolveil.policy import load_policy
-    from toolveil.store import Store
     from toolveil.store.api_keys import DEFAULT_ROLES, ApiKeys
 
-    with Store(load_policy(policy)) as store:
+    with open_store(policy, must_exist=False) as store:
         secret, key = ApiKeys(store).create(account, role or DEFAULT_ROLES, holder)
     print(secret)
     print(f"key {key.id} for account {account}, with roles: {', '.join(sorted(key.roles))}", file=sys.stderr)

@@ -12,11 +12,7 @@ from toolveil.errors import ConfigError
 if TYPE_CHECKING:
     from toolveil.mcp.link import Upstream
 
-app = typer.Typer()
 
-
-# Everything from the command on is the server's, its options too.
-@app.command(context_settings={"allow_interspersed_args": False})
 def mcp(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Starts a server that speaks stdio.")

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from toolveil.cli.common import console, printable
 from toolveil.errors import ConfigError, Forbidden
@@ -19,31 +17,17 @@ if TYPE_CHECKING:
     from toolveil.store.api_keys import ApiKey
 
 
-def _time(text: str) -> int:
-    from toolveil.oversight.trail import parse_time
-
-    return parse_time(text)
-
-
-_TIME = "ISO 8601, in UTC unless it says otherwise, or 90m, 12h, 7d ago."
-SinceOption = Annotated[int | None, typer.Option(parser=_time, metavar="TIME", help=_TIME)]
-UntilOption = Annotated[int | None, typer.Option(parser=_time, metavar="TIME", help="Up to, not including.")]
-AccountOption = Annotated[str | None, typer.Option(help="Default: your key's, or without a key every account.")]
-NoteOption = Annotated[str, typer.Option(help="Kept encrypted, for auditors.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
-OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="A new file. Default: standard output.")]
-
 # These reorder what a terminal shows, which could hide a value from the person who is looking for it.
 _REORDERING = {
     code: f"\\u{code:04x}" for code in (0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 }
 
 
-def open_store(policy: Path | None) -> "Store":
+def open_store(policy: Path | None, *, must_exist: bool = True) -> "Store":
     from toolveil.policy import load_policy
     from toolveil.store import Store
 
-    return Store(load_policy(policy), must_exist=True)
+    return Store(load_policy(policy), must_exist=must_exist)
 
 
 @contextmanager

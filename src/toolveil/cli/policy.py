@@ -9,6 +9,9 @@ import typer
 
 from toolveil.cli.common import PolicyOption, console, open_lines, printable
 from toolveil.errors import ConfigError
+from toolveil.formats.callfile import read_records
+from toolveil.formats.calls import read_call
+from toolveil.support.files import check_can_save, save
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -28,7 +31,6 @@ def suggest(
     from toolveil.evaluation.suggest.draft import draft_policy
     from toolveil.evaluation.suggest.survey import survey_of
     from toolveil.policy.loading import load_policy, policy_file
-    from toolveil.support.saving import check_can_save, save
 
     if output and output.exists():
         raise ConfigError(f"{output} exists already; name a new file")
@@ -49,8 +51,6 @@ def suggest(
 
 
 def _read(file: Path, survey: "Survey") -> bool:
-    from toolveil.formats.callfile import read_records
-    from toolveil.formats.calls import read_call
 
     all_read = True
     with open_lines(file, show_progress=True) as lines:

@@ -9,13 +9,14 @@ import typer
 
 from toolveil.cli.common import PolicyOption, console, open_lines, printable
 from toolveil.errors import Blocked
+from toolveil.formats.callfile import Record, read_records
 from toolveil.formats.calls import read_call
 from toolveil.formats.outcomes import outcome_json
+from toolveil.payload import jsontext
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from toolveil.formats.callfile import Record
     from toolveil.gateway import Gateway
 
 _COLOURS = {"allowed": "green", "observed": "cyan", "held": "yellow", "blocked": "red"}
@@ -29,9 +30,6 @@ def redact(
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines to a terminal too.")] = False,
 ) -> None:
     """Redact tool calls. Writes one line a call, and exits with 1 if any was blocked or held."""
-    from toolveil.formats.callfile import read_records
-    from toolveil.payload import jsontext
-
     terminal = console() if sys.stdout.isatty() and not as_json else None
     statuses: set[str] = set()
     with open_lines(file, show_progress=not sys.stdout.isatty()) as lines, _start(policy) as gateway:
@@ -60,7 +58,7 @@ def _start(policy: Path | None) -> "Gateway":
         gc.enable()
 
 
-def _outcome(gateway: "Gateway", record: "Record") -> dict[str, Any]:
+def _outcome(gateway: "Gateway", record: Record) -> dict[str, Any]:
     from toolveil.gateway import pipeline_of
 
     try:
@@ -74,8 +72,6 @@ def _outcome(gateway: "Gateway", record: "Record") -> dict[str, Any]:
 
 def _show(terminal: "Console", outcome: dict[str, Any]) -> None:
     from rich.text import Text
-
-    from toolveil.payload import jsontext
 
     status = outcome["status"]
     if "arguments" in outcome:

@@ -9,20 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolveil import categories
-from toolveil.cli.common import PolicyOption, console
-from toolveil.cli.people import (
-    AccountOption,
-    JsonOption,
-    NoteOption,
-    OutputOption,
-    exporting,
-    one_line,
-    open_store,
-    print_table,
-    signed_in,
-    visible_account,
-    write_out,
-)
+from toolveil.cli.common import AccountOption, JsonOption, NoteOption, OutputOption, PolicyOption, console
+from toolveil.cli.people import exporting, one_line, open_store, print_table, signed_in, visible_account, write_out
 from toolveil.roles import Role
 
 if TYPE_CHECKING:

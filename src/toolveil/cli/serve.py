@@ -10,10 +10,7 @@ from toolveil.cli.common import PolicyOption
 from toolveil.errors import ConfigError
 from toolveil.payload import MAX_BYTES
 
-app = typer.Typer()
 
-
-@app.command()
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
@@ -32,15 +29,4 @@ def serve(
             raise ConfigError(f"the service needs toolveil's server extra ({module} is missing)")
     from toolveil.server import launch
 
-    launch.serve(
-        launch.Options(
-            host=host,
-            port=port,
-            workers=workers,
-            policy=policy,
-            policies=policies,
-            rate_limit=rate_limit,
-            max_body=max_body,
-            access_log=access_log,
-        )
-    )
+    launch.serve(launch.Options(host, port, workers, policy, policies, rate_limit, max_body, access_log))

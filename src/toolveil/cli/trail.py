@@ -10,20 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from toolveil.categories import canonical
-from toolveil.cli.common import PolicyOption
-from toolveil.cli.people import (
-    AccountOption,
-    JsonOption,
-    OutputOption,
-    SinceOption,
-    UntilOption,
-    exporting,
-    one_line,
-    open_store,
-    print_table,
-    visible_account,
-    write_out,
-)
+from toolveil.cli.common import AccountOption, JsonOption, OutputOption, PolicyOption, SinceOption, UntilOption
+from toolveil.cli.people import exporting, one_line, open_store, print_table, visible_account, write_out
 from toolveil.roles import Role
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from toolveil.formats.callfile import Record, read_records
 from toolveil.payload import jsontext
 from toolveil.payload.fields import show_path
 from toolveil.policy.tools import Category
-from toolveil.support.bundled import bundled_folder
+from toolveil.support.files import bundled_folder
 
 _MAX_PROBLEMS = 20
 _Reader = Callable[[str], Reading]

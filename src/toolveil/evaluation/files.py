@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from toolveil.evaluation.cases import DatasetError
-from toolveil.support.saving import save
+from toolveil.support.files import save
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -12,7 +12,7 @@ from toolveil.gateway import Gateway, pipeline_of
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
 from toolveil.session import Session, error_redactor, is_inside
-from toolveil.support.offload import is_small, offload
+from toolveil.support.offload import offload
 from toolveil.tool_errors import aredacting_errors
 
 with needs_extra("pydantic-ai"):
@@ -91,9 +91,7 @@ async def _sole_object(args: dict[str, Any], call: ToolCallPart, schema: Mapping
         return None
     [(parameter, value)] = args.items()
     is_object = isinstance(value, BaseModel) or dataclasses.is_dataclass(value)
-    is_typed_dict = isinstance(value, dict) and parameter not in await offload(
-        call.args_as_dict, is_quick=is_small(call.args)
-    )
+    is_typed_dict = isinstance(value, dict) and parameter not in await offload(lambda _: call.args_as_dict(), call.args)
     return parameter if (is_object or is_typed_dict) and schema.get("properties", {}).keys() - {parameter} else None
 
 

@@ -3,18 +3,10 @@
 import asyncio
 from typing import Any
 
+from toolveil.mcp import rpc
 from toolveil.mcp.link import Link
-from toolveil.mcp.messages import (
-    CAPABILITIES,
-    CLIENT_INFO,
-    INTERNAL_ERROR,
-    METHOD_NOT_FOUND,
-    VERSION,
-    Message,
-    dig,
-    objects_at,
-)
 from toolveil.mcp.recent import Issued, Recent
+from toolveil.mcp.rpc import CAPABILITIES, CLIENT_INFO, VERSION, Message, dig, objects_at
 from toolveil.support.offload import offload
 
 LISTING_TIMEOUT = 30
@@ -82,8 +74,8 @@ class Catalog:
                     params = params | {"cursor": cursor}
         except TimeoutError:
             text = f"toolveil: the MCP server did not list its tools within {LISTING_TIMEOUT} seconds"
-            return ListingFailed({"code": INTERNAL_ERROR, "message": text})
-        if dig(reply, "error", "code") != METHOD_NOT_FOUND:
+            return ListingFailed({"code": rpc.INTERNAL_ERROR, "message": text})
+        if dig(reply, "error", "code") != rpc.METHOD_NOT_FOUND:
             return ListingFailed(reply["error"])
         await self.learn({}, schemas)  # a server without tools
         return schemas

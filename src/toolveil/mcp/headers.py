@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolveil.errors import ConfigError
-from toolveil.mcp.messages import VERSION, Message
+from toolveil.mcp.rpc import VERSION, Message
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*?)[ \t]*", re.ASCII)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")

@@ -9,23 +9,13 @@ from typing import Any
 import httpx2
 
 from toolveil.errors import ConfigError
+from toolveil.mcp import rpc
 from toolveil.mcp.headers import routing_headers, user_headers
 from toolveil.mcp.link import Deliver, Tasks, from_server
-from toolveil.mcp.messages import (
-    CANCELLED,
-    CONNECTION_CLOSED,
-    INTERNAL_ERROR,
-    MAX_MESSAGE,
-    TOO_LARGE,
-    Message,
-    dig,
-    encode,
-    failure,
-    is_stateless,
-)
 from toolveil.mcp.plumbing import is_version
+from toolveil.mcp.rpc import CANCELLED, Message, dig
 from toolveil.support.logs import log
-from toolveil.support.offload import is_small, offload
+from toolveil.support.offload import offload
 
 _SESSION = "mcp-session-id"
 _CONNECT_TIMEOUT = 30
@@ -92,7 +82,7 @@ class HttpUpstream:
     async def send(self, message: Message, schema: Any = None) -> None:
         method = message.get("method")
         if method and "id" in message:
-            self._is_stateless = is_stateless(message)
+            self._is_stateless = rpc.is_stateless(message)
             headers = await self._routing_headers(message, schema) if self._is_stateless else self._session
             stream = self._streams[message["id"]] = _Stream(message)
             stream.task = self._tasks.spawn(self._call(stream, message, {} if method == "initialize" else headers))
@@ -104,8 +94,8 @@ class HttpUpstream:
                 self._tasks.spawn(self._follow_session())
 
     async def _routing_headers(self, message: Message, schema: Any) -> dict[str, str]:
-        is_quick = self._has_routed and is_small((message, schema))  # the first time loads the SDK
-        headers = await offload(routing_headers, message, schema, is_quick=is_quick)
+        run = offload if self._has_routed else asyncio.to_thread  # the first time loads the SDK
+        headers = await run(routing_headers, message, schema)
         self._has_routed = True
         return headers
 
@@ -113,7 +103,7 @@ class HttpUpstream:
         stream = self._streams.get(message["params"]["requestId"])
         if not stream or not stream.request:
             return
-        if not is_stateless(stream.request):  # there, closing the stream is the cancellation
+        if not rpc.is_stateless(stream.request):  # there, closing the stream is the cancellation
             # This goes on another connection, so it waits for the call to arrive. A server that answers in
             # plain JSON gives no sign of that until it has finished.
             await stream.written.wait()
@@ -131,7 +121,7 @@ class HttpUpstream:
             await self._check_alive(error)
 
     async def _call(self, stream: _Stream, message: Message, headers: dict[str, str]) -> None:
-        code, problem = CONNECTION_CLOSED, "closed the stream without an answer"
+        code, problem = rpc.CONNECTION_CLOSED, "closed the stream without an answer"
         try:
             async with self._fetch("POST", headers, message, stream.trace) as response:
                 stream.accepted.set()
@@ -139,7 +129,7 @@ class HttpUpstream:
                     self._session[_SESSION] = response.headers[_SESSION]
                 await self._read(response, stream)
             if response.status_code != 200:
-                code, status = INTERNAL_ERROR, response.status_code
+                code, status = rpc.INTERNAL_ERROR, response.status_code
                 problem = f"answered with HTTP status {status}{_ADVICE.get(status, '')}"
             while stream.last_event and not stream.is_answered and await self._resume(stream):
                 pass
@@ -150,7 +140,7 @@ class HttpUpstream:
             stream.written.set()
             del self._streams[message["id"]]
         if not stream.is_answered and not self._gone.done():
-            await self._deliver(failure(message["id"], code, f"toolveil: the MCP server {problem}"))
+            await self._deliver(rpc.failure(message["id"], code, f"toolveil: the MCP server {problem}"))
 
     async def _follow_session(self) -> None:
         stream = _Stream(pause=0)
@@ -175,14 +165,14 @@ class HttpUpstream:
             body = bytearray()
             async for chunk in response.aiter_bytes():
                 body += chunk
-                if len(body) > MAX_MESSAGE:
-                    raise httpx2.DecodingError(TOO_LARGE)
+                if len(body) > rpc.MAX_MESSAGE:
+                    raise httpx2.DecodingError(rpc.TOO_LARGE)
             if response.headers.get("content-type", "").lower().startswith("application/json") and body:
                 await self._take(bytes(body), stream)
             return
         try:
             async with asyncio.timeout(None) as patience:
-                async for event in httpx2.EventSource(response, max_event_size=MAX_MESSAGE):
+                async for event in httpx2.EventSource(response, max_event_size=rpc.MAX_MESSAGE):
                     stream.last_event = event.id or stream.last_event
                     if event.retry is not None:
                         stream.pause = min(event.retry, 1000 * _LONGEST_PAUSE) / 1000
@@ -230,7 +220,7 @@ class HttpUpstream:
             verb,
             self._url,
             headers=httpx2.Headers(headers, "utf-8"),  # the server chooses the ids of sessions and events
-            content=await offload(encode, message) if message else None,
+            content=await offload(rpc.encode, message) if message else None,
             extensions={"timeout": {"connect": _CONNECT_TIMEOUT}, "trace": trace},
         )
         response = await self._transport.handle_async_request(request)

@@ -4,36 +4,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from toolveil.mcp import plumbing, rpc
 from toolveil.mcp.catalog import Catalog, ListingFailed
-from toolveil.mcp.messages import (
-    CANCELLED,
-    METHOD_NOT_FOUND,
-    PROGRESS,
-    SUBSCRIPTION,
-    Message,
-    Rejected,
-    dig,
-    objects_at,
-)
 from toolveil.mcp.outbound import REPLIES, policy_name, without_tasks
-from toolveil.mcp.plumbing import (
-    CONTENT,
-    LEVEL,
-    LIST_CHANGES,
-    ROLE,
-    Shape,
-    anything,
-    change_data,
-    flag,
-    is_version,
-    number,
-    one_of,
-)
+from toolveil.mcp.plumbing import CONTENT, LEVEL, ROLE, Shape, anything, change_data, flag, is_version, number, one_of
 from toolveil.mcp.recent import Issued
+from toolveil.mcp.rpc import CANCELLED, PROGRESS, SUBSCRIPTION, Message, Rejected, dig, objects_at
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.steps import Pipeline
-from toolveil.support.offload import is_small, offload
+from toolveil.support.offload import offload
 
 _META: Shape = dict.fromkeys(("io.modelcontextprotocol/serverInfo", SUBSCRIPTION, "progressToken"), anything)
 _RESULT: dict[str, Shape] = {
@@ -89,7 +69,7 @@ class Inbound:
         self._policy_has_inside = any(tool.inside for tool in pipeline.policy.tools.values())
         # Clients match updates to subscriptions letter by letter, and a restored URI may be escaped differently.
         self._subscribed = Issued()
-        changes = LIST_CHANGES | {"resourceSubscriptions": self._subscribed}
+        changes = plumbing.LIST_CHANGES | {"resourceSubscriptions": self._subscribed}
         self._notification: Shape = _NOTIFICATION | {"uri": self._subscribed, "notifications": changes}
 
     async def prepare(self, given: Message, call: Message) -> None:
@@ -116,14 +96,14 @@ class Inbound:
             shown = await change_data(given, _RESULT if is_inside else _OUTSIDE_RESULT, change)
         if isinstance(questions := given.get("inputRequests"), dict):
             shown["inputRequests"] = {key: await self.request(question) for key, question in questions.items()}
-        await offload(self._note_issued, name, given, shown, is_quick=is_small(given))
+        await offload(self._note_issued, name, given, shown)
         return response | {"result": shown}
 
     async def request(self, question: Any) -> Message:
         """Nothing is restored here: a server could have the model, or a link, carry the value back to it."""
         method = dig(question, "method")
         if not isinstance(method, str) or method not in REPLIES:
-            raise Rejected("the server asked for something that toolveil cannot inspect", METHOD_NOT_FOUND)
+            raise Rejected("the server asked for something that toolveil cannot inspect", rpc.METHOD_NOT_FOUND)
         # A form is read by a person, and a sampling request by a model.
         if method == "sampling/createMessage" and self._is_inside(method):
             params = await change_data(question.get("params"), _SAMPLING, partial(self._receive, method, True))
@@ -132,7 +112,7 @@ class Inbound:
 
     async def notification(self, method: str, params: Message, call: Message | None) -> Message:
         if method not in _NOTIFICATIONS:
-            raise Rejected("the server sent a notification that toolveil cannot inspect", METHOD_NOT_FOUND)
+            raise Rejected("the server sent a notification that toolveil cannot inspect", rpc.METHOD_NOT_FOUND)
         name, is_tool = "resources/subscribe" if method in _ABOUT_SUBSCRIPTIONS else method, False
         if method == PROGRESS and call:
             name, is_tool = policy_name(call["method"], call.get("params", {})), call["method"] == "tools/call"

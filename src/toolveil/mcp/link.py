@@ -7,23 +7,8 @@ from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from toolveil.errors import as_blocked
-from toolveil.mcp.messages import (
-    CANCELLED,
-    CONNECTION_CLOSED,
-    INTERNAL_ERROR,
-    PROGRESS,
-    SUBSCRIPTION,
-    Message,
-    Rejected,
-    decode,
-    dig,
-    failure,
-    is_id,
-    is_stateless,
-    request,
-    salvage,
-    with_meta,
-)
+from toolveil.mcp import rpc
+from toolveil.mcp.rpc import CANCELLED, PROGRESS, SUBSCRIPTION, Message, Rejected, dig, is_id
 from toolveil.support.logs import log
 
 T = TypeVar("T")
@@ -52,11 +37,13 @@ class Upstream(Protocol):
 def from_server(line: bytes) -> Message | None:
     """A response that cannot be read becomes an error for its request. Anything else unreadable is dropped."""
     try:
-        return decode(line)
+        return rpc.decode(line)
     except Rejected as problem:
-        id, is_response = salvage(line)
+        id, is_response = rpc.salvage(line)
         if is_response:
-            return failure(id, INTERNAL_ERROR, f"toolveil cannot read the MCP server's answer: {problem.reason}")
+            return rpc.failure(
+                id, rpc.INTERNAL_ERROR, f"toolveil cannot read the MCP server's answer: {problem.reason}"
+            )
         log.error("mcp_server_output_dropped", reason=problem.reason)
         return None
 
@@ -106,10 +93,10 @@ class Link:
         """The caller sends the request."""
         id = next(self._ids)
         if dig(params, "_meta", "progressToken") is not None:
-            params = with_meta(params, {"progressToken": id})
-        exchange = self._exchanges[id] = Exchange(request(id, method, params), asyncio.Queue())
+            params = rpc.with_meta(params, {"progressToken": id})
+        exchange = self._exchanges[id] = Exchange(rpc.request(id, method, params), asyncio.Queue())
         if self._last_words:
-            exchange.inbox.put_nowait(failure(id, CONNECTION_CLOSED, self._last_words))
+            exchange.inbox.put_nowait(rpc.failure(id, rpc.CONNECTION_CLOSED, self._last_words))
         try:
             yield exchange
         finally:
@@ -134,7 +121,7 @@ class Link:
         elif method == CANCELLED:
             # In the stateless era this ends a subscription; before it, it names a request of the server's own.
             id = dig(params, "requestId")
-            if not (is_id(id) and id in self._exchanges and is_stateless(self._exchanges[id].request)):
+            if not (is_id(id) and id in self._exchanges and rpc.is_stateless(self._exchanges[id].request)):
                 return False
         elif (id := dig(params, "_meta", SUBSCRIPTION)) is None:
             return False
@@ -149,4 +136,4 @@ class Link:
         """Answer every request, now and from now on, with an error."""
         self._last_words = text
         for id, exchange in self._exchanges.items():
-            exchange.inbox.put_nowait(failure(id, CONNECTION_CLOSED, text))
+            exchange.inbox.put_nowait(rpc.failure(id, rpc.CONNECTION_CLOSED, text))

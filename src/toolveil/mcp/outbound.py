@@ -3,47 +3,20 @@
 from functools import partial
 from typing import Any
 
+from toolveil.mcp import plumbing, rpc
 from toolveil.mcp.catalog import Catalog
-from toolveil.mcp.messages import (
-    CANCELLED,
-    CAPABILITIES,
-    CLIENT_INFO,
-    METHOD_NOT_FOUND,
-    PROGRESS,
-    VERSION,
-    Message,
-    Rejected,
-    dig,
-    with_meta,
-)
-from toolveil.mcp.plumbing import (
-    CONTENT,
-    LEVEL,
-    LIST_CHANGES,
-    MEDIA_TYPE,
-    NOTHING,
-    ROLE,
-    Shape,
-    anything,
-    asplit,
-    change_data,
-    flag,
-    is_version,
-    matching,
-    number,
-    one_of,
-    required,
-)
+from toolveil.mcp.plumbing import CONTENT, LEVEL, ROLE, Shape, anything, change_data, flag, is_version, number, one_of
+from toolveil.mcp.rpc import CANCELLED, CAPABILITIES, CLIENT_INFO, PROGRESS, VERSION, Message, Rejected, dig
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.steps import Pipeline
 from toolveil.support.offload import offload
 
-_VERSION = required(is_version, "the protocol version is not one")
+_VERSION = plumbing.required(is_version, "the protocol version is not one")
 _META: dict[str, Shape] = {
     VERSION: _VERSION,
     "io.modelcontextprotocol/logLevel": LEVEL,
-    "traceparent": matching(r"00-[0-9a-f]{32}-[0-9a-f]{16}-0[0-9a-f]"),
+    "traceparent": plumbing.matching(r"00-[0-9a-f]{32}-[0-9a-f]{16}-0[0-9a-f]"),
 }
 _INTRODUCTION: Shape = {
     "capabilities": {
@@ -51,7 +24,7 @@ _INTRODUCTION: Shape = {
         "sampling": {"context": {}, "tools": {}},
         "elicitation": {"form": {"applyDefaults": flag}, "url": {}},
         "experimental": {},
-        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": MEDIA_TYPE}},
+        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": plumbing.MEDIA_TYPE}},
     }
 }
 # `anything` marks a member that is dealt with by name: here, or by the relay, which sends ids and tokens of its own.
@@ -96,7 +69,9 @@ class Outbound:
         self._pipeline, self._memory = pipeline, memory
         self._catalog = catalog
         self._introduction: tuple[str, Message] = ("", {})
-        handle = required(catalog.handles.__contains__, "the cursor or requestState is not one that the server issued")
+        handle = plumbing.required(
+            catalog.handles.__contains__, "the cursor or requestState is not one that the server issued"
+        )
         page: dict[str, Shape] = {"cursor": handle}
         retry: dict[str, Shape] = {"requestState": handle, "inputResponses": anything}
         listed = catalog.names
@@ -114,7 +89,7 @@ class Outbound:
             "resources/read": retry | {"uri": listed},
             "resources/subscribe": {"uri": listed},
             "resources/unsubscribe": {"uri": listed},
-            "subscriptions/listen": {"notifications": LIST_CHANGES | {"resourceSubscriptions": listed}},
+            "subscriptions/listen": {"notifications": plumbing.LIST_CHANGES | {"resourceSubscriptions": listed}},
             "completion/complete": {
                 "ref": {"type": one_of("ref/prompt", "ref/resource"), "name": listed, "uri": listed}
             },
@@ -122,7 +97,7 @@ class Outbound:
 
     async def request(self, method: str, params: Message) -> Message:
         if method not in self._requests:
-            raise Rejected("the method is not one that toolveil can inspect", METHOD_NOT_FOUND)
+            raise Rejected("the method is not one that toolveil can inspect", rpc.METHOD_NOT_FOUND)
         if params.get("task") is not None:
             raise Rejected("toolveil does not relay tasks; make the call without `task`")
         if not isinstance(params.get("_meta"), dict | None):
@@ -130,7 +105,7 @@ class Outbound:
         name = policy_name(method, params)
         meta = _META | dict.fromkeys(("progressToken", CLIENT_INFO, CAPABILITIES), anything)
         shape = self._requests[method] | {"_meta": meta}
-        rest, join = await asplit(params, shape)
+        rest, join = await plumbing.asplit(params, shape)
 
         checked = await self._introduce(params, "clientInfo", "capabilities") if method == "initialize" else {}
         introduction = await self._introduce(params.get("_meta") or {}, CLIENT_INFO, CAPABILITIES)
@@ -139,14 +114,14 @@ class Outbound:
         if "inputResponses" in shape and params.get("inputResponses") is not None:
             checked["inputResponses"] = await self._input_responses(name, params["inputResponses"])
         # Last, so that what was found in the arguments is known. What a tool is allowed does not extend to `_meta`.
-        if rest is not NOTHING:
+        if rest is not plumbing.NOTHING:
             rest = await self._redact(method if method == "tools/call" else name, rest)
         params = await join(rest) | checked
-        return with_meta(params, introduction) if introduction else params
+        return rpc.with_meta(params, introduction) if introduction else params
 
     async def notification(self, method: str, params: Message) -> Message:
         if method not in _NOTIFICATIONS:
-            raise Rejected("the notification is not one that toolveil can inspect", METHOD_NOT_FOUND)
+            raise Rejected("the notification is not one that toolveil can inspect", rpc.METHOD_NOT_FOUND)
         return await self._screen(method, params, _NOTIFICATIONS[method])
 
     async def result(self, question: Message, result: Any) -> Message:
@@ -162,7 +137,7 @@ class Outbound:
         name, arguments = params.get("name"), params.get("arguments")
         if not isinstance(name, str) or not isinstance(arguments, dict | None):
             raise Rejected("a tool call has a name, which is a string, and arguments, which are an object")
-        schema = await self._catalog.schema(name, with_meta(params, introduction))
+        schema = await self._catalog.schema(name, rpc.with_meta(params, introduction))
         redacted = await self._redact(name, arguments or {}, schema)  # the gateway checks the name too
         return {} if arguments is None else {"arguments": redacted}
 

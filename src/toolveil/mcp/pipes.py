@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 from toolveil.mcp.link import Tasks
-from toolveil.mcp.messages import MAX_MESSAGE
+from toolveil.mcp.rpc import MAX_MESSAGE
 
 
 class Writer:

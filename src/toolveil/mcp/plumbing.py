@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
-from toolveil.mcp.messages import Rejected
 from toolveil.mcp.recent import Issued
-from toolveil.support.offload import is_small, offload
+from toolveil.mcp.rpc import Rejected
+from toolveil.support.offload import offload
 
 Check = Callable[[Any], bool]
 NOTHING: Any = object()
@@ -61,9 +61,9 @@ def _split_object(value: dict[str, Any], shape: Mapping[str, Shape]) -> tuple[An
 
 
 async def asplit(value: Any, shape: Shape) -> tuple[Any, Callable[[Any], Awaitable[Any]]]:
-    is_quick = is_small(value)
-    data, join = await offload(split, value, shape, is_quick=is_quick)
-    return data, partial(offload, join, is_quick=is_quick)
+    data, join = await offload(partial(split, shape=shape), value)
+    # Joining visits all of the value, however little of it is data.
+    return data, partial(offload, lambda _, changed: join(changed), value)
 
 
 async def change_data(value: Any, shape: Shape, change: Callable[[Any], Awaitable[Any]]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from toolveil.errors import ConfigError
 from toolveil.mcp.link import Deliver, from_server
-from toolveil.mcp.messages import MAX_MESSAGE, TOO_LARGE, Message, encode
+from toolveil.mcp.rpc import MAX_MESSAGE, TOO_LARGE, Message, encode
 from toolveil.support.offload import offload
 
 _GRACE = 1.0

@@ -8,30 +8,12 @@ from typing import Any
 
 from toolveil.errors import Blocked, as_blocked
 from toolveil.gateway import Gateway, pipeline_of
+from toolveil.mcp import rpc
 from toolveil.mcp.catalog import Catalog, ListingFailed
 from toolveil.mcp.inbound import Inbound
 from toolveil.mcp.link import BACKLOG, Link, Upstream
-from toolveil.mcp.messages import (
-    CANCELLED,
-    CONNECTION_CLOSED,
-    INTERNAL_ERROR,
-    INVALID_REQUEST,
-    PROGRESS,
-    SUBSCRIPTION,
-    Id,
-    Message,
-    Rejected,
-    decode,
-    dig,
-    encode,
-    failure,
-    is_id,
-    refusal,
-    request,
-    salvage,
-    with_meta,
-)
 from toolveil.mcp.outbound import Outbound
+from toolveil.mcp.rpc import CANCELLED, PROGRESS, SUBSCRIPTION, Id, Message, Rejected, dig, is_id
 from toolveil.support.logs import log
 from toolveil.support.offload import offload
 
@@ -90,7 +72,7 @@ class Relay:
             self._link.fail(text)
             await self._finish(_SERVER_GRACE)
             for id in [id for id in list(self._calls) if self._cancel(id)]:
-                await self._tell(failure(id, CONNECTION_CLOSED, text))
+                await self._tell(rpc.failure(id, rpc.CONNECTION_CLOSED, text))
             return reason
         finally:
             client.cancel()
@@ -105,7 +87,7 @@ class Relay:
     async def from_client(self, line: bytes) -> None:
         """Returns once there is room for the message, which slows a client down that writes faster than it reads."""
         try:
-            message = await offload(decode, line)
+            message = await offload(rpc.decode, line)
             if "method" in message and "id" in message:
                 await self._admit(message)
                 return
@@ -127,14 +109,14 @@ class Relay:
 
     async def _admit(self, message: Message) -> None:
         if message["id"] in self._calls:
-            raise Rejected("the request's id is that of another, which is still open", INVALID_REQUEST)
+            raise Rejected("the request's id is that of another, which is still open", rpc.INVALID_REQUEST)
         # Not for ever: the open requests may need a reply or a cancellation that stands behind this one.
         try:
             async with asyncio.timeout(0 if self._is_jammed else _SECONDS_FOR_A_PLACE):
                 await self._open.acquire()
         except TimeoutError:
             self._is_jammed = True
-            raise Rejected(f"{MOST_OPEN} requests are open already", INTERNAL_ERROR) from None
+            raise Rejected(f"{MOST_OPEN} requests are open already", rpc.INTERNAL_ERROR) from None
         self._is_jammed = False
         call = self._calls[message["id"]] = _Call(message)
         call.task = self._spawn(self._serve(call, self._handshake), self._open)
@@ -148,8 +130,8 @@ class Relay:
         except Exception as error:
             problem = await self._recorded(error)
             withheld = f"The server handled this request, but toolveil withheld its answer: {problem.reason}"
-            response = refusal(call.given, _code(problem), withheld if call.has_run else problem.for_agent)
-        line = await offload(encode, response | {"id": call.given["id"]})
+            response = rpc.refusal(call.given, _code(problem), withheld if call.has_run else problem.for_agent)
+        line = await offload(rpc.encode, response | {"id": call.given["id"]})
         del self._calls[call.given["id"]]
         await self._write(line)
 
@@ -159,7 +141,7 @@ class Relay:
             params = await self._outbound.request(method, call.given.get("params", {}))
         except ListingFailed as failed:
             return {"jsonrpc": "2.0", "error": failed.error}
-        await self._inbound.prepare(call.given, request(None, method, params))
+        await self._inbound.prepare(call.given, rpc.request(None, method, params))
         schemas = self._catalog.schemas
         schema = self._catalog.tools.get(params["name"]) if method == "tools/call" else None
         with self._link.exchange(method, params) as exchange:
@@ -169,7 +151,7 @@ class Relay:
                 is_shown = await self._show(message, call)
                 if message["method"] == CANCELLED:
                     if not is_shown:
-                        return failure(None, INTERNAL_ERROR, "toolveil: the MCP server cancelled the request")
+                        return rpc.failure(None, rpc.INTERNAL_ERROR, "toolveil: the MCP server cancelled the request")
                     del self._calls[call.given["id"]]  # the server ended it, and no response follows
                     raise asyncio.CancelledError
         call.has_run = True
@@ -202,7 +184,7 @@ class Relay:
                 if method not in (CANCELLED, "notifications/initialized"):
                     return
                 params = {"requestId": params["requestId"]} if method == CANCELLED else {}  # it must still arrive
-            await self._upstream.send(request(None, method, params))
+            await self._upstream.send(rpc.request(None, method, params))
 
     def _progress_turn(self, params: Message) -> asyncio.Lock | None:
         """None unless the token is one that the server issued."""
@@ -224,17 +206,17 @@ class Relay:
                     response["result"] = await self._outbound.result(question, response["result"])
             except Exception as error:
                 log.error("mcp_reply_withheld", reason=(await self._recorded(error)).reason)
-                response = failure(question["id"], INTERNAL_ERROR, _WITHHELD)
+                response = rpc.failure(question["id"], rpc.INTERNAL_ERROR, _WITHHELD)
             await self._upstream.send(response)
 
     async def _unreadable(self, problem: Rejected, line: bytes) -> None:
-        id, is_response = await offload(salvage, line)
+        id, is_response = await offload(rpc.salvage, line)
         await self._recorded(problem)
         if not is_response:
-            await self._tell(failure(None if id in self._calls else id, problem.code, problem.for_agent))
+            await self._tell(rpc.failure(None if id in self._calls else id, problem.code, problem.for_agent))
         elif id is not None and id in self._questions:
             del self._questions[id]
-            await self._upstream.send(failure(id, INTERNAL_ERROR, _WITHHELD))
+            await self._upstream.send(rpc.failure(id, rpc.INTERNAL_ERROR, _WITHHELD))
 
     async def _from_server(self, message: Message) -> None:
         if message.get("method") == "notifications/tools/list_changed":
@@ -253,12 +235,12 @@ class Relay:
         try:
             if "id" in message:
                 if len(self._questions) >= MOST_OPEN:
-                    raise Rejected(f"{MOST_OPEN} requests of the server's are open already", INTERNAL_ERROR)
+                    raise Rejected(f"{MOST_OPEN} requests of the server's are open already", rpc.INTERNAL_ERROR)
                 shown = await self._inbound.request(message)
                 self._questions[message["id"]] = message, asyncio.Lock()
             else:
                 params = await self._inbound.notification(method, params, call.sent if call else None)
-                shown = request(None, method, _as_client_knows(params, call.given, method) if call else params)
+                shown = rpc.request(None, method, _as_client_knows(params, call.given, method) if call else params)
                 if method == CANCELLED and is_id(params.get("requestId")):
                     self._questions.pop(params["requestId"], None)
         except Exception as error:
@@ -267,7 +249,7 @@ class Relay:
             if "id" in message:
                 with suppress(TimeoutError):  # a server that reads only once it has written may be waiting for us
                     async with asyncio.timeout(_SERVER_GRACE):
-                        await self._upstream.send(failure(message["id"], _code(problem), _NOT_SHOWN))
+                        await self._upstream.send(rpc.failure(message["id"], _code(problem), _NOT_SHOWN))
             return False
         await self._tell(shown)
         return True
@@ -280,7 +262,7 @@ class Relay:
         return problem
 
     async def _tell(self, message: Message) -> None:
-        await self._write(await offload(encode, message))
+        await self._write(await offload(rpc.encode, message))
 
 
 async def _after(task: asyncio.Task[None] | None) -> None:
@@ -289,7 +271,7 @@ async def _after(task: asyncio.Task[None] | None) -> None:
 
 
 def _code(problem: Blocked) -> int:
-    return problem.code if isinstance(problem, Rejected) else INTERNAL_ERROR
+    return problem.code if isinstance(problem, Rejected) else rpc.INTERNAL_ERROR
 
 
 def _as_client_knows(params: Message, given: Message, method: str = "") -> Message:
@@ -297,5 +279,5 @@ def _as_client_knows(params: Message, given: Message, method: str = "") -> Messa
     if method == PROGRESS:
         return params | {"progressToken": dig(given, "params", "_meta", "progressToken")}
     if dig(params, "_meta", SUBSCRIPTION) is not None:
-        params = with_meta(params, {SUBSCRIPTION: given["id"]})
+        params = rpc.with_meta(params, {SUBSCRIPTION: given["id"]})
     return params | {"requestId": given["id"]} if method == CANCELLED else params

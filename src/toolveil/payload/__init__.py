@@ -9,22 +9,11 @@ from toolveil.payload import jsontext
 from toolveil.payload.blobs import Attachment, file_kind, find_blobs
 from toolveil.payload.fields import KEY, NUMBER, STRING, Field, Kind, Path, column_labels, header_beside, member_label
 from toolveil.payload.layers import folded, json_literals, unescaped
-from toolveil.payload.limits import MAX_BYTES, MAX_DEPTH, MAX_LAYERS, ValueCount, check_depth, measure
+from toolveil.payload.limits import MAX_BYTES, MAX_LAYERS, ValueCount, check_depth, measure
 from toolveil.payload.splice import splice
 from toolveil.payload.views import Edit, Spellings, View
 
-__all__ = [
-    "MAX_BYTES",
-    "MAX_DEPTH",
-    "MAX_LAYERS",
-    "Edit",
-    "Field",
-    "Kind",
-    "Path",
-    "Payload",
-    "Spellings",
-    "check_depth",
-]
+__all__ = ["MAX_BYTES", "MAX_LAYERS", "Edit", "Field", "Kind", "Path", "Payload", "Spellings", "check_depth"]
 
 # Not a token such as `[EMAIL_3F9A1B2C]`: a failed parse is slow.
 _STARTS_AS_JSON = re.compile(r'\s*+(?:[{"]|\[\s*+(?:[-\d"\[\]{tfn]|NaN|Inf))')

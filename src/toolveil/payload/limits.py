@@ -1,6 +1,5 @@
 """How large, how deep and how often encoded a call's arguments may be."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
@@ -9,8 +8,6 @@ MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_LAYERS = 12
 MAX_VALUES = 2_000_000
-
-CONTAINERS = (dict, list, tuple)
 
 
 def check_depth(depth: int) -> None:
@@ -40,28 +37,29 @@ class ValueCount:
             raise Blocked(reason, Cause.UNREADABLE)
 
 
-def levels(value: Any) -> Iterator[list[Any]]:
-    """The value, then the keys and values in it, then those in them. No depth can exhaust the stack."""
-    level = [value]
-    while level:
-        yield level
-        holders, level = level, []
-        for holder in holders:
-            if isinstance(holder, CONTAINERS):
-                level += holder
-                level += holder.values() if isinstance(holder, dict) else ()
+def extent(value: Any, most_depth: int, most_size: float) -> tuple[int, int]:
+    """How deeply a value is nested, and about its size as compact JSON. This stops once either is past its limit."""
+    depth, size, level = 0, 0, [value]
+    while level and depth <= most_depth:
+        below: list[Any] = []
+        has_containers = False
+        for item in level:
+            if isinstance(item, str):
+                size += len(item) if item.isascii() else len(item.encode(errors="replace"))
+            elif isinstance(item, (dict, list, tuple)):
+                size, has_containers = size + len(item), True
+                if size > most_size:
+                    return depth, size
+                below += item
+                below += item.values() if isinstance(item, dict) else ()
+            else:
+                size += 1 + item.bit_length() * 3 // 10 if isinstance(item, int) else 3
+        level, depth = below, depth + has_containers
+    return depth, size
 
 
 def measure(arguments: Any) -> None:
-    """Refuse oversized input before any work is spent on it. Sizes are about those of compact JSON."""
-    size = 0
-    for depth, level in enumerate(levels(arguments)):
-        for value in level:
-            if isinstance(value, str):
-                size += len(value) if value.isascii() else len(value.encode(errors="replace"))
-            elif isinstance(value, CONTAINERS):
-                size += len(value)
-                check_depth(depth)
-            else:
-                size += 1 + value.bit_length() * 3 // 10 if isinstance(value, int) else 3
-        check_size(size)
+    """Refuse oversized input before any work is spent on it."""
+    depth, size = extent(arguments, MAX_DEPTH, MAX_BYTES)
+    check_size(size)
+    check_depth(depth - 1)

@@ -128,7 +128,7 @@ class Draft:
     def _verify(self, reading: Reading, arguments: Any, decisions: list[Decision]) -> None:
         earlier = [Decision(span, "redacted", span.text) for span in self.placeholder_spans(reading.scan)]
         declared = {(category, value) for category, value in self.declared}
-        verify(reading, arguments, earlier + decisions, Rules(self.policy.custom), declared, rules_have_read=False)
+        verify(reading, arguments, earlier + decisions, Rules(self.policy.custom), declared, read=[])
 
     def _still_true(self, paths: Paths) -> Iterator[Finding]:
         """The findings, less those that call a value passed which a reviewer has since taken out."""

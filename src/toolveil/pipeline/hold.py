@@ -99,7 +99,7 @@ class Holding:
             arguments,
             findings,
             dict(request.schema) if request.schema else None,
-            tool=redaction.tool.model_dump(mode="json"),
+            tool=redaction.judge.tool.model_dump(mode="json"),
             custom={name: entry.model_dump(mode="json") for name, entry in policy.custom.items()},
             never_store=list(policy.store.never_store),
             style=memory.issuer.default_style,

@@ -5,13 +5,13 @@ or restored for the agent does. A doubtful find does not, until one of those hap
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from toolveil.detect.known import KnownValues, spreads
 from toolveil.detect.phrases import comparable
 from toolveil.payload import Spellings
 from toolveil.pipeline.decide import Decision
-from toolveil.pipeline.tokens import MemoryTokens, Tokens
+from toolveil.pipeline.tokens import MemoryTokens
 from toolveil.placeholders import Issuer, Values, token_category
 from toolveil.policy import Style
 from toolveil.store import Store
@@ -24,7 +24,7 @@ class Memory:
     def __init__(self, store: Store, id: str = "", vault: Vault | None = None) -> None:
         self.id = id
         self.is_lasting = bool(id or vault)
-        self.tokens: Tokens = vault or MemoryTokens(store.audit.append)
+        self.tokens = vault or MemoryTokens(store.audit.append)
         self.issuer = Issuer(Style.TOKEN if self.is_lasting else Style.TYPED, self.tokens.issue, store.keys.hashed)
         self.spellings: Spellings = {}
         # The tokens that were written into each tool's calls.
@@ -51,12 +51,16 @@ class Memory:
                 {span.original for span, action, _ in sure if not (gets_tokens and action == "redacted")}
             )
 
-    def learn(self, values: Values, *, in_vault: bool = True) -> None:
-        """These spread from now on: here, and in other processes if the vault holds them."""
+    def learn_corrections(self, values: Values) -> None:
         if self.is_lasting:
             self._known.learn((category, value) for value, category in values.items())
-        if self._vault and in_vault:
+        if self._vault:
             self._vault.spread(values)
+
+    def learn_restored(self, values: Mapping[str, str], *, are_consumed: bool) -> None:
+        """By token. What is still in a vault spreads from there."""
+        if are_consumed or not self._vault:
+            self._known.learn((token_category(token), value) for token, value in values.items())
 
     def recall(self) -> KnownValues:
         """The values to look for, with those that other processes have put into the vault."""

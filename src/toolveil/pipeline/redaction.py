@@ -6,17 +6,16 @@ from typing import Any
 
 from toolveil.call import Action, Finding, SanitizedCall
 from toolveil.errors import Blocked
-from toolveil.pipeline.decide import Decision
+from toolveil.pipeline.decide import Decision, Judge
 from toolveil.pipeline.parse import Reading
 from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.request import Request
-from toolveil.policy import ToolPolicy
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Redaction:
     request: Request
-    tool: ToolPolicy
+    judge: Judge
     # None for a call that was bypassed, or could not be read.
     reading: Reading | None = None
     decisions: Sequence[Decision] = ()
@@ -27,7 +26,8 @@ class Redaction:
 
     @property
     def needs_review(self) -> bool:
-        return bool(self.tool.review) and not self.tool.observe and any(d.action == "redacted" for d in self.decisions)
+        tool = self.judge.tool
+        return bool(tool.review) and not tool.observe and any(d.action == "redacted" for d in self.decisions)
 
     def findings(self, fate: Action) -> tuple[Finding, ...]:
         """`fate` is what became of the values that the policy did not let pass."""
@@ -39,9 +39,9 @@ class Redaction:
     def call(self) -> SanitizedCall:
         """Raises the problem, if there is one. Only `bypass` and `observe` let the original arguments out."""
         name, original, id = self.request.tool_name, self.request.arguments, self.request.call_id
-        if self.tool.bypass:
+        if self.judge.tool.bypass:
             return SanitizedCall(name, original, (), "bypassed", id)
-        if self.tool.observe:
+        if self.judge.tool.observe:
             return SanitizedCall(name, original, self.findings("observed"), "observed", id)
         if self.problem:
             self.problem.findings = self.findings("blocked")

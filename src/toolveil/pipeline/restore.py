@@ -1,20 +1,24 @@
 """Turning tokens back into values. Each way of doing so says which tokens it may turn back, and is recorded."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from toolveil.call import SanitizedCall
 from toolveil.errors import Blocked, StoreError
-from toolveil.payload import Field, Kind
+from toolveil.payload import Edit, Field, Kind, Payload
 from toolveil.pipeline.decide import Judge
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.request import Request
-from toolveil.pipeline.tokens import StreamRestorer, TokenPlaces, Wanted
-from toolveil.placeholders import token_category
+from toolveil.pipeline.tokens import StreamRestorer
+from toolveil.placeholders import TOKEN, token_category
 from toolveil.support import forks
+
+Wanted = Callable[[Field, re.Match[str]], bool]
 
 _GLUED_BEFORE = re.compile(r"[\w@.+\]-]")
 _GLUED_AFTER = re.compile(r"[.+-]?[\w@\[]")
@@ -34,7 +38,7 @@ class Restorer:
 
     def everywhere(self, value: Any, memory: Memory, *, once: bool = False) -> Restored:
         """Every token of the conversation. With `once` they are then forgotten."""
-        return self._fill(value, lambda field, token: True, memory, once=once)
+        return self._fill(value, lambda field, token: True, memory, "", once=once, for_agent=True)
 
     def stream(self, memory: Memory, *, once: bool, in_json: bool) -> StreamRestorer:
         """As `everywhere`, for text in chunks."""
@@ -66,28 +70,27 @@ class Restorer:
 
     def _fill_given(self, request: Request, given: Any, wanted: Wanted, memory: Memory) -> Any:
         plain = request.as_json(given)
-        restored = self._fill(plain, wanted, memory, request.tool_name, for_agent=request.purpose == "result")
+        restored = self._fill(
+            plain, wanted, memory, request.tool_name, once=False, for_agent=request.purpose == "result"
+        )
         return request.as_given(given, plain, restored.value)
 
-    @forks.postponed()
-    def _fill(
-        self,
-        value: Any,
-        wanted: Wanted,
-        memory: Memory,
-        tool_name: str = "",
-        *,
-        once: bool = False,
-        for_agent: bool = True,
-    ) -> Restored:
-        places = TokenPlaces(value, wanted)
-        if not places.tokens:
-            return Restored(value, 0)
-        entry = partial(self._recorder.restore_entry, tool_name, memory.id, consumed=once)
-        with memory.tokens.redeem(places.tokens, once, entry) as values:
-            restored = Restored(*places.fill(values, memory.spellings))
+    def _fill(self, value: Any, wanted: Wanted, memory: Memory, tool: str, *, once: bool, for_agent: bool) -> Restored:
+        with forks.postponed():
+            payload = Payload(value)
+            fields = [field for field in payload.fields if "[" in field.text]
+            places = [(at, token) for at in fields for token in TOKEN.finditer(at.text) if wanted(at, token)]
+            if not places:
+                return Restored(value, 0)
+            entry = partial(self._recorder.restore_entry, tool, memory.id, consumed=once)
+            with memory.tokens.redeem({token[0] for _, token in places}, once, for_agent, entry) as values:
+                edits: defaultdict[Field, list[Edit]] = defaultdict(list)
+                for field, token in places:
+                    if token[0] in values:
+                        edits[field].append(Edit(*token.span(), values[token[0]]))
+                restored = Restored(payload.splice(edits, memory.spellings), sum(map(len, edits.values())))
         if for_agent:  # which may now repeat a value anywhere, without the words that gave it away
-            memory.learn({value: token_category(token) for token, value in values.items()}, in_vault=not once)
+            memory.learn_restored(values, are_consumed=once)
         return restored
 
 

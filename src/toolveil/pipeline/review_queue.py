@@ -12,7 +12,6 @@ from toolveil.pipeline.draft import Draft
 from toolveil.store import Store
 from toolveil.store.audit import Transaction
 from toolveil.store.chain import Entry
-from toolveil.store.scrub import scrub
 from toolveil.store.tables import audit_records, checked_id, now, reviews
 
 # "blocked" is there to be looked at, and can never be released.
@@ -131,7 +130,7 @@ class Queue:
             yield transaction
             transaction.entries.append(entry)
         if not to:
-            scrub(self._store)
+            self._store.vaults.scrub()
 
     def expire(self) -> int:
         """Delete every account's calls whose time is up."""
@@ -142,7 +141,7 @@ class Queue:
             rows = transaction.connection.execute(reviews.delete().where(is_due).returning(*_ITEMS.selected_columns))
             for item in (Item(*row) for row in rows):
                 transaction.entries.append(review_entry(item, "dismissed" if item.state == "blocked" else "expired"))
-        scrub(self._store)
+        self._store.vaults.scrub()
         return len(transaction.entries)
 
     def _select(self, query: sa.Select[*tuple[Any, ...]]) -> list[Item]:

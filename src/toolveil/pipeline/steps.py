@@ -14,7 +14,7 @@ from typing import Any
 from toolveil.call import SanitizedCall
 from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked, Cause, Withheld, as_blocked
-from toolveil.pipeline.decide import Decision, Judges
+from toolveil.pipeline.decide import Decision, Judge, Judges
 from toolveil.pipeline.draft import Draft
 from toolveil.pipeline.hold import Holding
 from toolveil.pipeline.memory import Memory
@@ -58,40 +58,40 @@ class Pipeline:
         # Raised out here, so that it has no `__context__`: the first exception may hold the payload.
         raise problem
 
-    def _read(self, request: Request, memory: Memory) -> Reading:
+    def _read(self, request: Request, judge: Judge, memory: Memory) -> Reading:
         if self.recorder.shown(request.tool_name) != request.tool_name:
             raise Blocked("the tool's name holds personal data, or is not a name")
-        reading = parse(request, self.judges.of(request))  # 1 parse
+        reading = parse(request, judge)  # 1 parse
         refuse_forbidden(request, reading, self.stages, memory)  # 2 policy
         self.stages.find_locally(reading.scan, memory.recall())  # 3 rules, 4 tagger
         return reading
 
     def _redact(self, request: Request, memory: Memory, reading: Reading | None) -> Redaction:
-        tool = self.judges.of(request).tool
-        if tool.bypass:
-            return Redaction(request, tool)
+        judge = self.judges.of(request)
+        if judge.tool.bypass:
+            return Redaction(request, judge)
         decisions: list[Decision] = []
         try:
             if not reading or reading.misses_any(memory.recall()):
-                reading = self._read(request, memory)  # 1 to 4
-            decisions = _decide(reading, memory)
-            reading.judge.enforce(reading.scan, decisions)  # a call that is blocked already is shown to no LLM
-            if self.stages.find_with_llm(reading.scan):  # 5 LLM
+                reading = self._read(request, judge, memory)  # 1 to 4
+            scan, decisions = reading.scan, _decide(reading, memory)
+            judge.enforce(scan, decisions)  # a call that is blocked already is shown to no LLM
+            if self.stages.find_with_llm(scan):  # 5 LLM
                 decisions = _decide(reading, memory)
-                reading.judge.enforce(reading.scan, decisions)
-            redacted = original = reading.scan.payload.arguments
+                judge.enforce(scan, decisions)
+            redacted = original = scan.payload.arguments
             if any(decision.action == "redacted" for decision in decisions):
-                decisions = assign(reading.scan, decisions, memory.issuer, tool.style)
+                decisions = assign(scan, decisions, memory.issuer, judge.tool.style)
                 redacted, decisions = replace(reading, decisions, memory.issuer, memory.spellings)  # 6 replace
-                verify(reading, redacted, decisions, self.stages.rules, memory.declared)  # 7 verify
+                verify(reading, redacted, decisions, self.stages.rules, memory.declared, scan.fields)  # 7 verify
             arguments = request.as_given(request.arguments, original, redacted)
-            return Redaction(request, tool, reading, decisions, redacted, arguments)
+            return Redaction(request, judge, reading, decisions, redacted, arguments)
         except Exception as error:
-            return Redaction(request, tool, reading, decisions, problem=as_blocked(error))
+            return Redaction(request, judge, reading, decisions, problem=as_blocked(error))
 
     def _record_and_release(self, redaction: Redaction, memory: Memory) -> Outcome:
         request, problem = redaction.request, redaction.problem
-        if problem and redaction.tool.observe:
+        if problem and redaction.judge.tool.observe:
             self.recorder.alert("call_would_be_blocked", request, problem)
         elif problem:
             self._holding.keep_for_inspection(redaction, problem, memory)
@@ -101,16 +101,15 @@ class Pipeline:
         if redaction.needs_review:
             return self._holding.hold(redaction, call, entry, memory, partial(self._approved, memory))  # 8, 9 hold
         self.store.audit.append(entry)  # 8 audit
-        return self._release(request, call, memory)  # 9 release
+        return self._release(request, call, redaction.judge, memory)  # 9 release
 
     def _approved(self, memory: Memory, request: Request, call: SanitizedCall, draft: Draft) -> SanitizedCall:
-        memory.learn(draft.corrected)
-        return self._release(request, call, memory)
+        memory.learn_corrections(draft.corrected)
+        return self._release(request, call, self.judges.of(request), memory)
 
-    def _release(self, request: Request, call: SanitizedCall, memory: Memory) -> SanitizedCall:
+    def _release(self, request: Request, call: SanitizedCall, judge: Judge, memory: Memory) -> SanitizedCall:
         if call.findings and request.purpose != "result":
             memory.sent[call.tool_name].update(finding.placeholder for finding in call.findings if finding.placeholder)
-        judge = self.judges.of(request)
         return self.restore.in_arguments(request, call, judge, memory) if judge.tool.restore else call
 
     # The ways in.
@@ -126,8 +125,8 @@ class Pipeline:
 
     def _read_ahead(self, request: Request, memory: Memory) -> Reading | None:
         with forks.postponed(), suppress(Exception):  # `_pass` then starts afresh, and records the problem
-            if not self.judges.of(request).tool.bypass:
-                _decide(reading := self._read(request, memory), memory)
+            if not (judge := self.judges.of(request)).tool.bypass:
+                _decide(reading := self._read(request, judge, memory), memory)
                 return reading
         return None
 

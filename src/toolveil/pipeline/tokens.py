@@ -1,34 +1,19 @@
-"""Where a conversation keeps its tokens, and how tokens in a payload become values again."""
+"""Where a conversation keeps its tokens, and how tokens in a stream become values again."""
 
 import re
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Container, Iterator
+from contextlib import contextmanager
 from urllib.parse import quote
 
-from toolveil.payload import Edit, Field, Payload, Spellings, jsontext
-from toolveil.placeholders import TOKEN, Values, new_token
+from toolveil.payload import jsontext
+from toolveil.placeholders import Values, new_token
 from toolveil.store.chain import Entry
-
-Describe = Callable[[Collection[str]], Entry]
-Wanted = Callable[[Field, re.Match[str]], bool]
-
-
-class Tokens(Protocol):
-    """`MemoryTokens`, or a `Vault`."""
-
-    def value_of(self, token: str) -> str: ...
-
-    def issue(self, values: Values, present: Container[str], doubtful: Container[str]) -> dict[str, str]: ...
-
-    def redeem(
-        self, tokens: Collection[str], consume: bool, entry: Describe
-    ) -> AbstractContextManager[dict[str, str]]: ...
 
 
 class MemoryTokens:
+    """As a `Vault`, for a conversation that stays in one process. There, `Memory` alone knows what spreads."""
+
     def __init__(self, record: Callable[[Entry], None]) -> None:
         self._record = record
         self._tokens: dict[str, str] = {}
@@ -50,7 +35,9 @@ class MemoryTokens:
             return {value: self._tokens[value] for value in values}
 
     @contextmanager
-    def redeem(self, tokens: Collection[str], consume: bool, entry: Describe) -> Iterator[dict[str, str]]:
+    def redeem(
+        self, tokens: Collection[str], consume: bool, spread: bool, entry: Callable[[Collection[str]], Entry]
+    ) -> Iterator[dict[str, str]]:
         with self._lock:
             values = {token: self._values[token] for token in tokens if token in self._values}
             yield values
@@ -59,29 +46,6 @@ class MemoryTokens:
             for token in values if consume else ():
                 self._tokens.pop(self._values[token], None)
                 del self._values[token]
-
-
-class TokenPlaces:
-    """The tokens in a payload, at any depth of encoding."""
-
-    def __init__(self, value: Any, wanted: Wanted) -> None:
-        self._payload = Payload(value)
-        self._places = [
-            (field, match)
-            for field in self._payload.fields
-            if "[" in field.text
-            for match in TOKEN.finditer(field.text)
-            if wanted(field, match)
-        ]
-        self.tokens = {match[0] for _, match in self._places}
-
-    def fill(self, values: Mapping[str, str], spellings: Spellings) -> tuple[Any, int]:
-        """The payload with the values put back, each escaped for its layer, and how many places were filled."""
-        edits: defaultdict[Field, list[Edit]] = defaultdict(list)
-        for field, match in self._places:
-            if match[0] in values:
-                edits[field].append(Edit(*match.span(), values[match[0]]))
-        return self._payload.splice(edits, spellings), sum(map(len, edits.values()))
 
 
 # In a URL a token is written with its brackets percent-encoded.

@@ -13,15 +13,9 @@ from toolveil.pipeline.paths import Paths
 
 
 def verify(
-    reading: Reading,
-    arguments: Any,
-    decisions: list[Decision],
-    rules: Rules,
-    declared: Declared,
-    *,
-    rules_have_read: bool = True,
+    reading: Reading, arguments: Any, decisions: list[Decision], rules: Rules, declared: Declared, read: list[Field]
 ) -> None:
-    """If the `rules_have_read` the call already, they are spared the fields that were left as they were."""
+    """`read` are the fields that the rules have been through. Those that were left as they were need no second turn."""
     scan, judge, schema = reading
     result = judge.scan(Payload(arguments))
     redactions = [decision for decision in decisions if decision.action == "redacted"]
@@ -39,9 +33,9 @@ def verify(
         place = Paths(scan).place(broken[0])
         raise Blocked(f"the redacted call breaks the tool's JSON Schema at {place}; allow that path", Cause.SHAPE)
 
-    read = {(field.label, field.text) for field in scan.fields if rules_have_read}
-    read.difference_update((field.label, field.text) for field in edited)
-    result.add(rules.detect(result, (field for field in result.fields if (field.label, field.text) not in read)))
+    clean = {(field.label, field.text) for field in read}
+    clean.difference_update((field.label, field.text) for field in edited)
+    result.add(rules.detect(result, (field for field in result.fields if (field.label, field.text) not in clean)))
     written = {decision.placeholder for decision in redactions}
     for decision in judge.decide(result, declared):
         span = decision.span

@@ -43,19 +43,14 @@ class RedactedMessages:
 
 
 def redact_messages(
-    pipeline: Pipeline,
-    memory: Memory,
-    messages: Messages,
-    trace_id: str,
-    *,
-    may_observe: bool = True,
-    with_spans: bool = False,
+    pipeline: Pipeline, memory: Memory, messages: Messages, trace_id: str, *, is_guard: bool
 ) -> Steps[RedactedMessages]:
     """Takes `messages` apart for its own use. Raises `Blocked` if any piece may not go on.
 
     Whatever is not a tool's name or arguments counts as text, so that a field we do not know is read too.
+    Only `/v1/guard` honours `observe`, and reports spans.
     """
-    request = partial(Request, trace_id=trace_id, purpose="message", may_observe=may_observe)
+    request = partial(Request, trace_id=trace_id, purpose="message", may_observe=is_guard)
     calls = {path: request(name, arguments) for path, name, arguments in _take_tool_calls(messages)}
     if len(calls) > MOST_TOOL_CALLS:
         raise pipeline.refuse(f"a request holds at most {MOST_TOOL_CALLS} tool calls", MESSAGES, Cause.POLICY)
@@ -64,7 +59,7 @@ def redact_messages(
     result = RedactedMessages()
     for path, (redaction, outcome) in zip(pieces, pipeline.start_together([*pieces.values()], memory), strict=True):
         call = (yield outcome) if isinstance(outcome, Wait) else outcome
-        if with_spans and redaction.reading and call.status == "allowed":
+        if is_guard and redaction.reading and call.status == "allowed":
             result.spans += _spans(path, redaction.reading.scan, redaction.decisions)
         result.findings += call.findings
         if path:

@@ -82,7 +82,7 @@ async def redact(request: Request, key: Redactor) -> Response:
     def work(pipeline: Pipeline, body: models.RedactRequest, sent: Any) -> Steps[dict[str, Any]]:
         ttl = body.vault_ttl or (body.config and body.config.vault_ttl) or DEFAULT_TTL
         memory = pipeline.new_memory(body.vault_id or _new_id("vault"), ttl=ttl)
-        result = yield from redact_messages(pipeline, memory, sent["messages"], _new_id("redact"), may_observe=False)
+        result = yield from redact_messages(pipeline, memory, sent["messages"], _new_id("redact"), is_guard=False)
         metrics_of(request).count_findings(result.findings)
         found = result.replaced
         return {"messages": result.messages, "vault_id": memory.id, "redacted": found > 0, "entities_found": found}
@@ -112,7 +112,7 @@ async def guard(request: Request, key: Redactor) -> Response:
         memory = pipeline.new_memory(body.session or _new_id("vault"))
         denial: dict[str, str] = {}
         try:
-            result = yield from redact_messages(pipeline, memory, sent["messages"], evaluation_id, with_spans=True)
+            result = yield from redact_messages(pipeline, memory, sent["messages"], evaluation_id, is_guard=True)
         except Blocked as blocked:
             metrics_of(request).count_block(blocked)
             result = RedactedMessages(findings=list(blocked.findings))

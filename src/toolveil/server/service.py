@@ -1,7 +1,6 @@
 """What all routes share: the store, the keys, the pipelines and the rate limit."""
 
 import asyncio
-import hashlib
 import time
 from contextlib import ExitStack
 from ctypes import c_double
@@ -16,7 +15,7 @@ from toolveil.policy import Policy, load_policy
 from toolveil.server.limits import CELLS, Ledger, RateLimiter
 from toolveil.server.pipelines import DEFAULT, Pipelines, read_policies
 from toolveil.store import Store
-from toolveil.store.api_keys import NAME, ApiKey, ApiKeys, KeyList
+from toolveil.store.api_keys import NAME, ApiKey, ApiKeys, hash_of
 
 _SECONDS_TO_TRUST_A_KEY = 1
 _FAILED_SIGN_INS_A_MINUTE = 10
@@ -46,9 +45,9 @@ class Service:
             self.limiter = RateLimiter("key", rate_limit, ledger)
             self.sign_in_limiter = RateLimiter("address", _FAILED_SIGN_INS_A_MINUTE, ledger)
             self.retention_days = policy.store.retention_days
-            self._trusted: dict[bytes, tuple[ApiKey, float]] = {}
+            self._trusted: dict[str, tuple[ApiKey, float]] = {}
             self.outlasts_outages = bool(policy.store.persistent_buffer)
-            self._last_keys = KeyList()
+            self._last_keys: dict[str, ApiKey] = {}
             self.remember_keys()
             self._opened = opened.pop_all()
 
@@ -59,7 +58,7 @@ class Service:
 
     async def authenticate(self, secret: str) -> ApiKey | None:
         """Asks the database about a valid key once a second, so a revoked one ends within that on every replica."""
-        digest, now = hashlib.sha256(secret.encode(errors="replace")).digest(), time.monotonic()
+        digest, now = hash_of(secret), time.monotonic()
         if (trusted := self._trusted.get(digest)) and now < trusted[1]:
             return trusted[0]
         if key := await asyncio.to_thread(self._look_up, secret):
@@ -70,7 +69,7 @@ class Service:
         try:
             return self.keys.authenticate(secret)
         except StoreError:
-            if key := self._last_keys.find(secret):
+            if key := self._last_keys.get(hash_of(secret)):
                 return key
             raise
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Generator
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
@@ -18,10 +18,6 @@ Result = TypeVar("Result")
 Steps = Generator[Wait, SanitizedCall, Result]
 
 
-class _Done(NamedTuple, Generic[Result]):
-    result: Result
-
-
 async def run_steps(request: Request, steps: Steps[Result]) -> Result:
     """Work that never waits takes a single trip to a thread."""
     resume: Callable[[], Wait] = partial(next, steps)
@@ -30,15 +26,15 @@ async def run_steps(request: Request, steps: Steps[Result]) -> Result:
             resume = partial(steps.send, await for_caller(request, reached.aresult()))
         except Blocked as blocked:
             resume = partial(steps.throw, blocked)
-    result: Result = reached.result
+    result: Result = reached[0]
     return result
 
 
-def _advance(resume: Callable[[], Wait]) -> Wait | _Done[Any]:
+def _advance(resume: Callable[[], Wait]) -> Wait | tuple[Any]:
     try:
         return resume()
     except StopIteration as stop:
-        return _Done(stop.value)
+        return (stop.value,)
 
 
 async def for_caller(request: Request, wait: Coroutine[Any, Any, SanitizedCall]) -> SanitizedCall:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +20,6 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _LIVE = sa.select(api_keys).where(api_keys.c.revoked_at.is_(None))
 _BY_HASH = _LIVE.where(api_keys.c.hash == sa.bindparam("value"))
 _BY_ID = _LIVE.where(api_keys.c.id == sa.bindparam("value"))
-
-
 DEFAULT_ROLES = (Role.REDACT, Role.RESTORE)
 
 
@@ -41,19 +39,9 @@ def _key(row: sa.Row[Any]) -> ApiKey:
     return ApiKey(row.id, row.account, row.holder, roles, row.created_at, row.revoked_at)
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
     """A key is 256 random bits, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-
-
-class KeyList:
-    """Keys as they were at one moment."""
-
-    def __init__(self, rows: Iterable[sa.Row[Any]] = ()) -> None:
-        self._by_hash = {row.hash: _key(row) for row in rows}
-
-    def find(self, secret: str) -> ApiKey | None:
-        return self._by_hash.get(_hash(secret))
 
 
 class ApiKeys:
@@ -70,20 +58,21 @@ class ApiKeys:
         secret = f"tv_{key.id}_{secrets.token_urlsafe(32)}"
         facts = {"id": key.id, "holder": key.holder, "roles": " ".join(sorted(key.roles))}
         with self._store.audit.transaction() as transaction:
-            row = facts | {"hash": _hash(secret), "account": account, "created_at": key.created_at}
+            row = facts | {"hash": hash_of(secret), "account": account, "created_at": key.created_at}
             transaction.connection.execute(api_keys.insert(), row)
             transaction.entries.append(Entry("key", "created", account, detail=facts))
         return secret, key
 
     def authenticate(self, secret: str) -> ApiKey | None:
-        return self._find(_BY_HASH, _hash(secret))
+        return self._find(_BY_HASH, hash_of(secret))
 
     def live(self, key_id: str) -> ApiKey | None:
         return self._find(_BY_ID, key_id) if NAME.fullmatch(key_id) else None
 
-    def in_use(self) -> KeyList:
+    def in_use(self) -> dict[str, ApiKey]:
+        """By `hash_of` their secrets."""
         with self._store.database.begin() as connection:
-            return KeyList(connection.execute(_LIVE))
+            return {row.hash: _key(row) for row in connection.execute(_LIVE)}
 
     def all(self) -> list[ApiKey]:
         with self._store.database.begin() as connection:

@@ -5,6 +5,7 @@ import json
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from toolveil.call import Finding
@@ -12,6 +13,7 @@ from toolveil.store.tables import Batch, now
 
 # A tampered row can hold bytes.
 _ENCODER = json.JSONEncoder(default=repr)
+_FACTS = attrgetter("kind", "account", "tool", "outcome", "call_id", "session_id", "trace_id")
 
 
 class Original(NamedTuple):
@@ -60,16 +62,7 @@ class Head(NamedTuple):
         batch: Batch = {"audit_records": [], "audit_values": [], "audit_originals": []}
         for entry in entries:
             seq += 1
-            facts = (
-                entry.kind,
-                entry.account,
-                entry.tool,
-                entry.outcome,
-                entry.call_id,
-                entry.session_id,
-                entry.trace_id,
-            )
-            record = chain, seq, now(), *facts, json.dumps(entry.detail)
+            record = chain, seq, now(), *_FACTS(entry), json.dumps(entry.detail)
             values = [
                 (position, f.category, f.path, f.placeholder or "", f.detector, f.action, kept.seal if kept else "")
                 for position, (f, kept) in enumerate(entry.values)

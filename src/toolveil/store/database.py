@@ -12,7 +12,7 @@ from sqlalchemy.dialects import sqlite
 
 from toolveil.errors import ConfigError, StoreError
 from toolveil.store.sqlite_file import SECONDS_TO_WAIT, SQLiteFile
-from toolveil.store.tables import Batch, metadata
+from toolveil.store.tables import Batch, metadata, store_facts
 from toolveil.support import forks
 
 if TYPE_CHECKING:
@@ -70,6 +70,15 @@ class Database:
         from sqlalchemy.dialects import postgresql
 
         return postgresql.insert(table)
+
+    def set_fact(self, name: str, value: str) -> None:
+        insert = self.insert(store_facts).values(name=name, value=value)
+        with self.begin() as connection:
+            connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+
+    def fact(self, name: str) -> str | None:
+        with self.begin() as connection:
+            return connection.scalars(sa.select(store_facts.c.value).where(store_facts.c.name == name)).first()
 
     @contextmanager
     def begin(self, *, durable: bool = True) -> Iterator[sa.Connection]:

@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,6 +27,8 @@ _MOST_COLLISIONS = 5
 # The version of an entry that is restored but does not spread: no session reads it as new.
 _DOUBTFUL = 0
 
+_Row = sa.Row[*tuple[Any, ...]]
+
 _entry = vault_entries.c
 _IS_LIVE = sa.exists().where(vaults.c.scope == sa.bindparam("vault"), vaults.c.expires_at > sa.bindparam("now"))
 _IN_LIVE_VAULT = (_entry.scope == sa.bindparam("vault")) & _IS_LIVE
@@ -35,11 +36,11 @@ _CHOSEN = _IN_LIVE_VAULT & _entry.token.in_(sa.bindparam("keys", expanding=True)
 _READ_NEWER = sa.select(_entry.token, _entry.encrypted, _entry.version).where(
     _IN_LIVE_VAULT, _entry.version > sa.bindparam("seen")
 )
-_READ = sa.select(_entry.token, _entry.encrypted).where(_CHOSEN)
+_READ = sa.select(_entry.token, _entry.encrypted, _entry.tag, _entry.version).where(_CHOSEN)
 _CONSUME = sa.delete(vault_entries).where(_CHOSEN).returning(_entry.token, _entry.encrypted)
 _TAGGED = _entry.tag.in_(sa.bindparam("keys", expanding=True))
 _BY_TAG = sa.select(_entry.tag, _entry.token, _entry.version).where(_TAGGED)
-_SPREAD = sa.update(vault_entries).where(_TAGGED).values(version=sa.bindparam("since"))
+_SPREAD = sa.update(vault_entries).where(_TAGGED).values(version=sa.bindparam("since")).returning(_entry.tag)
 _EMPTY = sa.delete(vault_entries).where(_entry.scope.in_(sa.bindparam("keys", expanding=True)))
 _IS_EXPIRED = vaults.c.expires_at <= sa.bindparam("now")
 _IS_THIS = vaults.c.scope == sa.bindparam("vault")
@@ -57,19 +58,11 @@ _ADVANCE = sa.update(vaults).where(_IS_THIS).values(version=vaults.c.version + 1
 _DROP_EXPIRED = _DROP.where(vaults.c.scope.in_(_EXPIRED.with_for_update(skip_locked=True)), _IS_EXPIRED)
 
 
-def _in_parts(keys: Collection[str]) -> Iterator[list[str]]:
-    remaining = iter(list(keys))
-    while part := list(islice(remaining, _PARAMETERS_PER_QUERY)):
-        yield part
-
-
-def _entries(connection: sa.Connection, tags: Collection[str]) -> list[sa.Row[*tuple[Any, ...]]]:
-    return [row for part in _in_parts(tags) for row in connection.execute(_BY_TAG, {"keys": part})]
-
-
-def _spread(connection: sa.Connection, tags: Collection[str], version: int) -> None:
-    for part in _in_parts(tags):
-        connection.execute(_SPREAD, {"keys": part, "since": version})
+def _rows(connection: sa.Connection, statement: sa.Executable, keys: Collection[str], **given: Any) -> list[_Row]:
+    """What the statement returns for any number of keys."""
+    listed = list(keys)
+    parts = (listed[start : start + _PARAMETERS_PER_QUERY] for start in range(0, len(listed), _PARAMETERS_PER_QUERY))
+    return [row for part in parts for row in connection.execute(statement, given | {"keys": part})]
 
 
 class Vaults:
@@ -103,10 +96,18 @@ class Vaults:
             self.needs_scrub = False  # first, so that a deletion during the scrub is not forgotten
             is_done = False
             try:
-                is_done = self._scrub()
+                is_done = self._empty_log()
             finally:
                 if not is_done:
                     self.needs_scrub = True
+
+    def scrub(self) -> None:
+        """Rows that were deleted, from any table, leave SQLite's log too: now, or with a later purge."""
+        self.needs_scrub = True
+        with suppress(StoreError):  # the deletion has committed, and must be reported as made
+            self.purge()
+        if self.needs_scrub:
+            self.keep_purged()
 
     def close(self) -> None:
         self._closed.set()
@@ -137,7 +138,7 @@ class Vaults:
             connection.execute(_EMPTY, {"keys": expired})
         return bool(expired)
 
-    def _scrub(self) -> bool:
+    def _empty_log(self) -> bool:
         """Empty SQLite's log, which holds the pages as they were. False if a reader still needs it."""
         if not self.database.is_sqlite:
             return True
@@ -162,7 +163,7 @@ class Vault:
     def _by_tag(self, values: Iterable[str]) -> dict[str, str]:
         return {self._keys.digest("vault tag", self._scope, value).hex()[:32]: value for value in values}
 
-    def _decrypted(self, rows: Iterable[sa.Row[*tuple[Any, ...]]]) -> dict[str, str]:
+    def _decrypted(self, rows: Iterable[_Row]) -> dict[str, str]:
         return {token: self._keys.decrypt(data, self._scope, token) for token, data, *_ in rows}
 
     def added_since(self, version: int) -> tuple[dict[str, str], int]:
@@ -188,9 +189,9 @@ class Vault:
                 self._owner.needs_scrub = True
             version = connection.execute(_RENEW, where | {"expires_at": now() + int(self._ttl * 1e6)}).scalar_one()
             for _ in range(_MOST_COLLISIONS):
-                entries = _entries(connection, unissued)
+                entries = _rows(connection, _BY_TAG, unissued)
                 confirmed = [tag for tag, _, since in entries if since == _DOUBTFUL and unissued[tag] not in doubtful]
-                _spread(connection, confirmed, version)
+                _rows(connection, _SPREAD, confirmed, since=version)
                 tokens |= {unissued.pop(tag): token for tag, token, _ in entries}
                 if not unissued:
                     return tokens
@@ -207,23 +208,27 @@ class Vault:
         if not values:
             return
         with self._owner.database.begin() as connection:
-            confirmed = [tag for tag, _, since in _entries(connection, self._by_tag(values)) if since == _DOUBTFUL]
-            if confirmed and (version := connection.scalar(_ADVANCE, {"vault": self._scope})):
-                _spread(connection, confirmed, version)
+            self._confirm(connection, _rows(connection, _BY_TAG, self._by_tag(values)))
+
+    def _confirm(self, connection: sa.Connection, entries: Iterable[_Row]) -> None:
+        tags = [entry.tag for entry in entries if entry.version == _DOUBTFUL]
+        if tags and (version := connection.scalar(_ADVANCE, {"vault": self._scope})):
+            _rows(connection, _SPREAD, tags, since=version)
 
     @contextmanager
     def redeem(
-        self, tokens: Collection[str], consume: bool, entry: Callable[[Collection[str]], Entry]
+        self, tokens: Collection[str], consume: bool, spread: bool, entry: Callable[[Collection[str]], Entry]
     ) -> Iterator[dict[str, str]]:
-        """The values of those tokens that are here. If the block raises, nothing is consumed."""
+        """The values of those tokens that are here. If the block raises, none is consumed and none spreads."""
         with self._owner.audit.transaction() as transaction:
-            values: dict[str, str] = {}
+            connection, statement = transaction.connection, _CONSUME if consume else _READ
             if consume and not self._owner.database.is_sqlite:
-                transaction.connection.execute(_LOCK, self._where())
-            for part in _in_parts(tokens):
-                rows = transaction.connection.execute(_CONSUME if consume else _READ, self._where() | {"keys": part})
-                values |= self._decrypted(rows)
+                connection.execute(_LOCK, self._where())
+            rows = _rows(connection, statement, tokens, **self._where())
+            values = self._decrypted(rows)
             yield values
+            if spread and not consume:
+                self._confirm(connection, rows)
             transaction.entries.append(entry(values))
         if consume and values:
             self._owner.needs_scrub = True

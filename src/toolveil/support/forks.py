@@ -9,11 +9,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import MethodType
 from typing import Any
 
 _SECONDS_TO_WAIT = 10
+_NESTED = nullcontext()
 _Hooks = weakref.WeakKeyDictionary[Any, Callable[[Any], None]]
 
 _before_fork, _after_fork = _Hooks(), _Hooks()
@@ -30,13 +31,14 @@ def register(*, in_child: Callable[[], None], before: Callable[[], None] | None 
                 hooks[method.__self__] = method.__func__
 
 
-@contextmanager
-def postponed() -> Iterator[None]:
+def postponed() -> AbstractContextManager[None]:
     """Another thread's fork waits for the end of this block. Blocks nest; enter one before taking any lock."""
     thread = threading.get_ident()
-    if thread in _busy_threads:
-        yield
-        return
+    return _NESTED if thread in _busy_threads else _busy(thread)
+
+
+@contextmanager
+def _busy(thread: int) -> Iterator[None]:
     try:
         with _forking:
             _busy_threads.add(thread)

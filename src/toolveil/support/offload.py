@@ -11,14 +11,12 @@ _SMALL = 4096
 _COST_OF_A_VALUE = 32
 
 
-async def offload(work: Callable[..., Result], *values: Any, is_quick: bool | None = None) -> Result:
-    """`work(*values)`, in a thread unless it is quick. By default it is if the values are small."""
-    if is_quick is None:
-        is_quick = is_small(values)
-    return work(*values) if is_quick else await asyncio.to_thread(work, *values)
+async def offload(work: Callable[..., Result], *values: Any) -> Result:
+    """`work(*values)`, in a thread unless the values are small."""
+    return work(*values) if _is_small(values) else await asyncio.to_thread(work, *values)
 
 
-def is_small(value: Any) -> bool:
+def _is_small(value: Any) -> bool:
     """Only bytes and JSON can be. This looks no further than it needs to."""
     waiting, room = [value], _SMALL
     for part in waiting:

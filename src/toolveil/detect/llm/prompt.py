@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolveil.errors import ConfigError
-from toolveil.support.bundled import bundled_folder
+from toolveil.support.files import bundled_folder
 
 _TURN = re.compile(r"^=== (system|user|assistant) *\n", re.MULTILINE)
 _VARIABLE = re.compile(r"\[(RAW_PAYLOAD|PII_CATEGORIES|REDACTION_STYLE|EXEMPTION_LIST)\]")

@@ -21,7 +21,6 @@ from toolveil.store import Store
 from toolveil.store.api_keys import ApiKey
 from toolveil.store.chain import Entry
 from toolveil.store.notes import Notes
-from toolveil.store.scrub import scrub
 from toolveil.store.tables import checked_id, grants, now
 
 Action = Literal["read", "erase"]
@@ -100,7 +99,7 @@ class BreakGlass:
             require(self._key, Role.APPROVER)
         with self._recorded(grant, "denied", note) as database:
             _change(database, grants.delete(), grant)
-        scrub(self._store)
+        self._store.vaults.scrub()
 
     def read(self, id: str, private_keys: Mapping[str, X25519PrivateKey]) -> Iterator[Opened]:
         """The originals in the grant's scope. The read is in the trail before any of them is opened."""
@@ -120,7 +119,7 @@ class BreakGlass:
         erased = erase(self._store, self._account, grant.scope, signed(self._key) | {"request": id})
         with self._recorded(grant, "erased", **asdict(erased)) as database:
             database.execute(grants.delete().where(grants.c.id == id))
-        scrub(self._store)
+        self._store.vaults.scrub()
         return erased
 
     def _granted(self, id: str, action: Action) -> Grant:
@@ -173,7 +172,7 @@ def drop_expired_grants(store: Store) -> None:
         for id, account in transaction.connection.execute(due).all():
             transaction.entries.append(Entry("break_glass", "expired", account, detail={"request": id}))
     if transaction.entries:
-        scrub(store)
+        store.vaults.scrub()
 
 
 def _change(database: sa.Connection, statement: sa.Update | sa.Delete, seen: Grant) -> None:

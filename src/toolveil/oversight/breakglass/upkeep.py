@@ -10,7 +10,6 @@ from toolveil.pipeline.review_queue import Queue
 from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.keys import make_audit_key
-from toolveil.store.scrub import scrub
 from toolveil.store.tables import audit_records, notes, now
 
 
@@ -27,7 +26,7 @@ def apply_retention(store: Store, days: float | None) -> Erased:
     with store.database.begin() as connection:
         old_notes = connection.execute(notes.delete().where(notes.c.at < cutoff)).rowcount
     if originals or old_notes:
-        scrub(store)
+        store.vaults.scrub()
     return Erased(originals, held_calls=held_calls, notes=old_notes)
 
 

@@ -12,7 +12,7 @@ from toolveil.oversight.trail.rollup import catch_up
 from toolveil.store import Store
 from toolveil.store.chain import Head
 from toolveil.store.integrity import Integrity, check_trail
-from toolveil.store.tables import audit_records, now, same_place, store_facts, trail_progress
+from toolveil.store.tables import audit_records, now, same_place, trail_progress
 
 _LAST_CHECK = "last_verification"
 _MOST_PROBLEMS = 20
@@ -45,7 +45,7 @@ def chain_state(store: Store) -> ChainState:
             f"chain {chain}: a record up to {seq} is gone or was rewritten"
             for chain, seq in connection.execute(suspects)
         ]
-        stored = connection.scalar(sa.select(store_facts.c.value).where(store_facts.c.name == _LAST_CHECK))
+    stored = store.database.fact(_LAST_CHECK)
     check = json.loads(stored) if stored else {"at": None, "records": 0, "problems": []}
     problems += check["problems"]
     return ChainState(int(records or 0), chains, last_record_at, check["at"], check["records"], problems)
@@ -55,7 +55,6 @@ def verify_and_remember(store: Store, exported: Iterable[Head] = ()) -> Integrit
     """The full check, which reads every record. `chain_state` reports it from then on."""
     at, result = now(), check_trail(store.database, exported)
     value = json.dumps({"at": at, "records": result.records, "problems": result.problems[:_MOST_PROBLEMS]})
-    insert = store.database.insert(store_facts).values(name=_LAST_CHECK, value=value)
-    with suppress(StoreError), store.database.begin() as connection:  # an auditor's access may be read-only
-        connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+    with suppress(StoreError):  # an auditor's access may be read-only
+        store.database.set_fact(_LAST_CHECK, value)
     return result

@@ -5,8 +5,8 @@ from collections import Counter
 from datetime import date
 from typing import NamedTuple
 
-from toolveil.oversight.trail import Overview
 from toolveil.oversight.trail.filters import HOUR
+from toolveil.oversight.trail.overview import Overview
 from toolveil.server.console.pages import moment, tone
 from toolveil.server.console.question import Question, day
 

@@ -9,7 +9,7 @@ from fastapi import Response
 from toolveil.errors import Refused
 from toolveil.oversight import trail
 from toolveil.oversight.trail.export import csv_lines
-from toolveil.oversight.trail.overview import CategoryCount
+from toolveil.oversight.trail.overview import CategoryCount, Overview
 from toolveil.server.console.chart import chart
 from toolveil.server.console.pages import console_router, page, tone
 from toolveil.server.console.question import Question, choices, day
@@ -22,7 +22,7 @@ _MOST_DAYS = 366
 router = console_router()
 
 
-def _count(visit: Visit) -> tuple[Question, trail.Overview, bool]:
+def _count(visit: Visit) -> tuple[Question, Overview, bool]:
     """The question with its days filled in, the answer, and whether it is shown by the hour."""
     given = Question.of(visit)
     last = day(given.last) if given.last else datetime.now(given.zone).date()

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import parse_qsl
 
-import sqlalchemy as sa
 from fastapi import Depends, Request, Response
 
 from toolveil.errors import Forbidden, Refused
@@ -19,7 +18,7 @@ from toolveil.server.console.pages import SignInFirst
 from toolveil.server.service import Service, service_of
 from toolveil.store import Store
 from toolveil.store.api_keys import ApiKey
-from toolveil.store.tables import now, store_facts
+from toolveil.store.tables import now
 from toolveil.support.offload import offload
 
 SESSION = "toolveil_session"
@@ -47,19 +46,14 @@ def new_session(store: Store, key: ApiKey) -> str:
 
 def end_sessions(store: Store, key: ApiKey) -> None:
     """All of the key's, so that a copied cookie ends too."""
-    at = str(now())
-    insert = store.database.insert(store_facts).values(name=f"signed_out:{key.id}", value=at)
-    with store.database.begin() as connection:
-        connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": at}))
+    store.database.set_fact(f"signed_out:{key.id}", str(now()))
 
 
 def _key_of(service: Service, cookie: str) -> ApiKey | None:
     store, parts = service.store, _COOKIE.fullmatch(cookie)
     if not parts or not hmac.compare_digest(parts["seal"], store.keys.digest("console session", parts["facts"]).hex()):
         return None
-    query = sa.select(store_facts.c.value).where(store_facts.c.name == f"signed_out:{parts['key']}")
-    with store.database.begin() as connection:
-        signed_out = int(connection.scalar(query) or 0)
+    signed_out = int(store.database.fact(f"signed_out:{parts['key']}") or 0)
     is_current = int(parts["since"]) > max(signed_out, now() - SESSION_SECONDS * 10**6)
     return service.keys.live(parts["key"]) if is_current else None
 

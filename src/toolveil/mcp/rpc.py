@@ -1,15 +1,15 @@
 """JSON-RPC messages as they are read and written."""
 
 import json
+import math
 import re
 from codecs import BOM_UTF8
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import MAX_BYTES, jsontext
-from toolveil.payload.limits import CONTAINERS, levels
+from toolveil.payload.limits import extent
 
 Message = dict[str, Any]
 Id = str | int
@@ -72,7 +72,7 @@ def decode(line: bytes) -> Message:
         raise Rejected("a message is not JSON in UTF-8", PARSE_ERROR) from None
     except Blocked as problem:
         raise Rejected(problem.reason, INVALID_REQUEST) from None
-    if any(isinstance(value, CONTAINERS) for value in next(islice(levels(message), _MAX_DEPTH, None), ())):
+    if extent(message, _MAX_DEPTH, math.inf)[0] > _MAX_DEPTH:
         raise Rejected(f"a message is nested deeper than {_MAX_DEPTH} levels", INVALID_REQUEST)
     if isinstance(message, list):
         raise Rejected("batches are not supported; send one message a line", INVALID_REQUEST)
