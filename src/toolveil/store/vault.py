@@ -177,7 +177,7 @@ class Vault:
         with self._owner.database.begin(durable=False) as connection:
             return self._decrypted(connection.execute(_READ, self._where() | {"keys": [token]})).get(token, "")
 
-    def issue(self, values: Values, present: Container[str], doubtful: Container[str]) -> dict[str, str]:
+    def issue(self, values: Values, present: Container[str], doubtful: Container[str] = ()) -> dict[str, str]:
         """Each value's token. All but the `doubtful` values spread from now on."""
         unissued = self._by_tag(values)
         tokens: dict[str, str] = {}
