@@ -23,6 +23,7 @@ GIVEN = {}
 def given(page, section):
     def register(function):
         GIVEN[f"docs/{page}", section] = contextmanager(function)
+        return function
 
     return register
 
@@ -107,6 +108,7 @@ def an_sdk_agent(reader, fixture):
 
 @given("frameworks.md", "Pydantic AI")
 def pydantic_ai_parts(reader, fixture):
+    need_module("pydantic_ai")
     from pydantic_ai import Agent
 
     with an_agents_parts(reader, fixture) as prompt:
@@ -178,12 +180,7 @@ def a_held_call(reader, fixture):
 
 
 @given("audit.md", "The audit trail")
-def a_trail(reader, fixture):
-    record_a_call()
-    yield
-
-
-@given("break-glass.md", "Reading the metadata")
+@given("break-glass.md", "Reading and erasing original values")
 def a_recorded_call(reader, fixture):
     reader.shell(f"CALL_ID={record_a_call()}")
     yield

@@ -13,6 +13,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in TOP.glob("docs/*.m
 NOT_RUN = [
     ("README.md", "python3 -m venv", "installs packages; .ci/run runs it"),
     ("docs/getting-started.md", "pip install", "installs packages; .ci/wheel installs the wheel"),
+    ("docs/concepts.md", "sequenceDiagram", "is a diagram"),
     ("docs/llm.md", "ollama serve", "needs Ollama, llama.cpp, vLLM and a model for each"),
     ("docs/deployment.md", "docker compose", "needs a Docker engine"),
     ("docs/performance.md", "eval/bench.sh", "installs Presidio, and takes minutes"),

@@ -65,7 +65,7 @@ def test_the_policy_reference_has_every_setting_and_its_default():
         ("policy.md", "Exemptions", "Setting", Exemptions.model_fields),
         ("policy.md", "Custom categories", "Setting", CustomCategory.model_fields),
         ("policy.md", "Styles", "Style", Style),
-        ("library.md", "One call", "`cause`", Cause),
+        ("library.md", "Redact a call", "`cause`", Cause),
         ("getting-started.md", "Install", "Extra", PROJECT["optional-dependencies"].keys() - {"test", "dev"}),
     ],
 )
@@ -92,7 +92,7 @@ def test_the_command_reference_has_every_command_and_option():
     filters = text.split("The filters are")[1]
     documented = {
         re.match(r"[a-z -]+", usage)[0].strip(): {"--policy", *quoted(options.replace("The filters", filters))}
-        for usage, (_, options) in rows(text, "Command").items()
+        for usage, (options,) in rows(text, "Command").items()
     }
     assert documented == dict(commands(get_command(app)))
 

@@ -45,9 +45,9 @@ def proxy(*arguments, **variables):
 
 
 @contextmanager
-def serving(record, **options):
+def serving(record, build=server.build, **options):
     """The SDK's server on loopback. Each request's address, headers and body are added to `record`."""
-    app = server.build().streamable_http_app(**options)
+    app = build().streamable_http_app(**options)
 
     def note(data):
         with record.open("ab") as file:
