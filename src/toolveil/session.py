@@ -91,9 +91,8 @@ class Session:
         return self._pipeline.run(Request(tool_name, arguments, schema, has_objects=True), self._memory).arguments
 
     async def aprepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
-        return (
-            await self._pipeline.arun(Request(tool_name, arguments, schema, has_objects=True), self._memory)
-        ).arguments
+        request = Request(tool_name, arguments, schema, has_objects=True)
+        return (await self._pipeline.arun(request, self._memory)).arguments
 
     def receive(self, tool_name: str, result: Any) -> Any:
         """A tool's result as the agent should see it.

@@ -221,6 +221,13 @@ def test_guard_reports_spans_in_the_text_as_sent(server):
     assert server.unredact(token, "guarded") == "415-555-0137"
 
 
+def test_a_span_covers_all_the_encoded_words_that_hold_its_value(server):
+    words = "=?utf-8?Q?mira=40exam?= =?utf-8?Q?ple.com?="
+    text = f"Subject: {words} today"
+    [span] = server.post("guard", messages=said(text))["redaction_spans"]
+    assert text[span["start"] : span["end"]] == words
+
+
 def test_guard_on_clean_text(server):
     reply = server.post("guard", messages=said("Weather in Paris?"), session=None)
     assert [reply[name] for name in ("flagged", "deny", "redacted", "breakdown")] == [False, False, False, []]

@@ -39,8 +39,8 @@ def range_as_sent(field: Field, start: int, end: int) -> tuple[int, int]:
         field, start, end = field.inside
     view = field.view
     while view.parent:
-        [(start, end, _)] = view.lift([Edit(start, end, "")], {})
-        view = view.parent
+        edits = view.lift([Edit(start, end, "")], {})
+        view, start, end = view.parent, edits[0].start, edits[-1].end
     return start, end
 
 

@@ -27,7 +27,6 @@ from toolveil.support.logs import log
 
 _LONGEST_STAY = 3650 * 86400  # a policy may say `inf`
 
-
 # Step 9 for a call that a reviewer has approved.
 Release = Callable[[Request, SanitizedCall, Draft], SanitizedCall]
 

@@ -47,9 +47,8 @@ class Memory:
         if self._vault:
             # A value that is about to get its token spreads by that, which spares most calls a query.
             gets_tokens = style in (None, Style.TOKEN)
-            self._vault.spread(
-                {span.original for span, action, _ in sure if not (gets_tokens and action == "redacted")}
-            )
+            others = (span for span, action, _ in sure if not (gets_tokens and action == "redacted"))
+            self._vault.spread({span.original for span in others})
 
     def learn_corrections(self, values: Values) -> None:
         if self.is_lasting:

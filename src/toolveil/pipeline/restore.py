@@ -69,10 +69,8 @@ class Restorer:
             return result.arguments
 
     def _fill_given(self, request: Request, given: Any, wanted: Wanted, memory: Memory) -> Any:
-        plain = request.as_json(given)
-        restored = self._fill(
-            plain, wanted, memory, request.tool_name, once=False, for_agent=request.purpose == "result"
-        )
+        plain, is_result = request.as_json(given), request.purpose == "result"
+        restored = self._fill(plain, wanted, memory, request.tool_name, once=False, for_agent=is_result)
         return request.as_given(given, plain, restored.value)
 
     def _fill(self, value: Any, wanted: Wanted, memory: Memory, tool: str, *, once: bool, for_agent: bool) -> Restored:
