@@ -34,6 +34,7 @@ def test_dialects(delimiter, line_end):
         "| User | **Password** |\n|---|---|\n| ann | `«SECRET:bluewhale»` |\n",
         "| User | ann |\n| Password | «SECRET:bluewhale9» |\n| Port | 5432 |\n",
         "<table><tr><th>User</th><th>Password</th></tr><tr><td>ann</td><td>«SECRET:bluewhale»</td></tr></table>",
+        "<tr><th>Surname</th><td>«PERSON_NAME:Holt»</td></tr><tr><th>Team</th><td>Sales</td></tr>",
         [["Staff export"], ["Account", "", ""], *ROWS],
         {"columns": ROWS[0], "rows": ROWS[1:]},
         # Code and documentation have no columns.

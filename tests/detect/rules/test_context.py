@@ -47,6 +47,7 @@ def test_harmless_words(marked):
         *("Net change +12500000000 KRW", "PnL +14155550137 USD", "up +1 250 000 000", "balance +12512345678"),
         *("at +33.8688197", "find . -size +10000000", "+12512345678원", "error rate 0.5555555555554444"),
         *("521F 5220 5221 5222 5223 5224 5225 5226 5227 5228 5229 522A", "U+0390 => 0399 0308 0301", "if p in [455]"),
+        *("03 ff 05 00 01 02 03 04", "digitalWrite(dataPin, val & 128)", "the call (2026-07-28)"),
         *("WHERE date_of_birth >= 2010-01-01", 'state_id = "9092cda8-ebfd-4e19-9740-1f07a2b3c4d5"'),
         *("«PHONE:+15550000000»", "reach her at «PHONE:+447911123456» today", "https://wa.me/«PHONE:447911123456»"),
         "5 of them: «GOVERNMENT_ID:201105-3123456»이고 «GOVERNMENT_ID:051231-4123457», not 201345-3123456",

@@ -30,8 +30,13 @@ from tests.detect.rules.marks import check
         "**Password:** «SECRET:hunter22»",
         "(password: «SECRET:hunter22») and User(id=1, password=«SECRET:hunter22»)",
         *(f"PASSWORD=«SECRET:{value}»" for value in ("$uperman99", "a{b}9!", "@dmin123", "correct.horse", "password1")),
-        *(f"password: «SECRET:{value}»" for value in ("Pa(ss)9x", "Wint3r.is.long", "*Star99", "Secret123")),
+        *(
+            f"password: «SECRET:{value}»"
+            for value in ("Pa(ss)9x", "Wint3r.is.long", "*Star99", "Secret123", "fF0d(k3F")
+        ),
         *(f"password='«SECRET:{value}»'" for value in ("/Xk9Lm2Qp", "MyPassword", "Top secret garden", "50%sure9")),
+        *(f"db:\n  password: «SECRET:{value}»\n" for value in ("swordfish", "Winter-maple-tree", "yNgPxxZzAieSgd")),
+        "Server=x;Password=«SECRET:tiger.lily»;",
         "datadog_key = '«SECRET:9f8e7d6c5b4a3921»'",
         "unzip -P «SECRET:maple» a.zip; docker login -u a -p «SECRET:birch»",
     ],
@@ -45,6 +50,7 @@ $password = $request->input('password');
 $secret = Config::get('app.secret');
 password = params[:password]
 const token = await getToken();
+const sessionToken = store?.value
 password: req.body.password,
 apiKey: process.env.API_KEY!,
 let secret = &cfg.secret;
@@ -66,6 +72,8 @@ password?: string;
   password: SecretStr
   password: str
 accessToken?: OAuth2Token;
+    credentials: EthereumWeb3Credentials
+"secret": "V1SecretVolumeSource", "secrets": "List[V1ObjectReference]"
 password: z.string().min(8),
 password: { type: String }
 """
@@ -80,6 +88,7 @@ password=$env:PW
 PASSWORD=$(cat f)
 PASSWORD="$1"
 password: *pw
+token: `${issuer}/services/oauth2/token`,
 password = f"{a}:{b}"
 password: `${x}`
 password: "[parameters('adminPassword')]"
@@ -99,6 +108,7 @@ REFRESH_TOKEN = 'auth/refreshToken'
 "openai_api_key": "AZURE_OPENAI_API_KEY",
 private_key: /etc/ssl/server.key
 secretName: shop-tls-2026
+  secret: shop-tls
 existingSecret: pg-auth-1
 Acme.Core, PublicKeyToken=7c1d09b44aa4f1b8
 give it with the --password option

@@ -8,16 +8,14 @@ from toolveil.detect import TAKEN, Scan, Span, blank
 from toolveil.detect.phrases import Phrases
 from toolveil.detect.rules.assignments import assignments
 from toolveil.detect.rules.context import kind_of_key
-from toolveil.detect.rules.neighbours import kind_from_neighbours, word_lists
+from toolveil.detect.rules.neighbours import kinds_from_neighbours, word_lists
 from toolveil.detect.rules.network import emails, ip_addresses
 from toolveil.detect.rules.numbers import birth_dates, labelled_numbers, shaped_numbers
 from toolveil.detect.rules.secrets import CODE_WORD, LINK, one_time_codes, passwords_in_prose, secrets
 from toolveil.detect.rules.shapes import Match, labelled_value
 from toolveil.detect.rules.signs import Signs
 from toolveil.detect.rules.tables import tables
-from toolveil.detect.rules.vocabulary import HARMLESS
 from toolveil.payload import Field
-from toolveil.payload.fields import KEY
 from toolveil.policy import CustomCategory, compile_pattern
 
 Rule = Callable[[str, str | None], Iterable[Match]]
@@ -25,11 +23,12 @@ Rule = Callable[[str, str | None], Iterable[Match]]
 _ANY_SIGN = re.compile(r"[\d:=<#@\r\n(\[{-]|_\w{16}|[A-Za-z]{20}| dot |code ", re.IGNORECASE)
 _FEW_DIGITS = r"\pN\PN{0,7}\pN\PN{0,7}\pN"
 # In order of precedence, each with what a text must hold for the rule to be worth running.
+# These signs are searched as one automaton, which a long counted run in any of them would make large and slow.
 # In the rules, a pattern that searches whole texts starts with a character, and only then looks behind:
 # `re` skips ahead quickly to a first character, but tries a leading lookbehind at every position.
 _RULES: tuple[tuple[str, Rule], ...] = (
-    (r"(?s).{12}", secrets),
-    (r"[:=<(#]", assignments),
+    (r"(?s)^.{12}", secrets),
+    (r"[:=]|</|#define|\( ?[\"']", assignments),
     (r"@|(?i:at[\])}]|dot[\])} ])", emails),
     (r"\.\]?\d{1,3}\[?\.\]?\d|[23][\dA-Fa-f]{3}:[\dA-Fa-f]{0,4}:", ip_addresses),
     (r"[\r\n]|<td|(?i:insert)", tables),
@@ -54,15 +53,14 @@ class Rules:
     def detect(self, scan: Scan, fields: Iterable[Field] | None = None) -> Iterator[Span]:
         """With `fields`, this is a second look at those, after other stages have found something."""
         # Large payloads repeat their keys, and often their values.
-        results: dict[tuple[str | None, str], list[Match]] = {}
+        results: dict[tuple[str, str], list[Match]] = {}
+        kinds = kinds_from_neighbours(scan.fields) if fields is None else {}
         for index, field in enumerate(scan.fields if fields is None else fields):
-            kind, text = None, scan.remaining(field)
-            if label := field.label:
-                kind = kind_of_key(label[-120:])
-            if fields is None and field.kind is not KEY and (kind is None or kind == HARMLESS):
-                kind = kind_from_neighbours(scan.fields, index) or kind
-            if (matches := results.get((kind, text))) is None:
-                matches = results[kind, text] = self.find(text, kind)
+            label, text = field.label, scan.remaining(field)
+            if (matches := results.get((label, text))) is None:
+                matches = results[label, text] = self.find(text, kind_of_key(label[-120:]) if label else None)
+            if index in kinds:
+                matches = self.find(text, kinds[index])
             for start, end, category, rule in matches:
                 yield Span(field, start, end, category, "rules", rule=rule)
         if fields is None or scan.spans:

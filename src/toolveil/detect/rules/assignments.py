@@ -38,13 +38,17 @@ _EXPRESSION = re.compile(
     # A variable with its sign, an attribute, or what opens a list, a block, a pattern or a tag of YAML.
     rf"|(?:[&*@$:]|\*\*|!!?)[A-Za-z_.]++\d?(?![^\s,;:)\]}}])"
     r"|&[\[']|(?:self|this|[a-z]\d?|[a-z_]+\d?_[a-z_]+)\.[A-Za-z_]{3}"
-    rf"|(?![A-Z][a-z]*\d[a-z]){_NAME}(?:\.[A-Za-z_]++)++(?![\w@!#])"
-    r"|[(\[{/\\%|>~](?:[^\d\s]*+|\S{0,3}+)(?!\S)|[(\[{]\D*[.(]|\[\d\w*;|/\^|\(_|0x|-?\d+[.,]\d"
+    rf"|(?![A-Z][a-z]*\d[a-z]){_NAME}(?:\??\.[A-Za-z_]++)++(?![\w@!#])"
+    r"|[(\[{/\\%|>~](?:[^\d\s]*+|\S{0,3}+)(?!\S)|[(\[{]\D*[.(]|\[\d\w*;|/\^|\(_|0x[\dA-Fa-f]{1,8}\b|-?\d+[.,]\d"
 )
-_CALL = re.compile(rf"{_NAME}(?:\.{_NAME})*+(?:[(\[](?![^\s()\[\]]*[)\]]\w)|[\"'])|[a-z.]+\.[A-Z_]+\b|[$%]?[({{\[]")
+_CALL = re.compile(
+    rf"{_NAME}(?:\.{_NAME})*+(?:[(\[](?![^\s()\[\]]*[)\]]\w)|[\"'])|[a-z.]+\.[A-Z_]+\b|[$%][({{]|[({{\[](?![^\s\"'{{])"
+)
 _RESOURCE = re.compile(r"[a-z]+(?:-[a-z]+)+")
 _VARIABLE = re.compile(rf"{_NAME}(?:\.{_NAME})*[!?]?")
-_ONE_WORD = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*[.?!:]?")
+_UNCLOSED = re.compile(r"(?=\D*\d)[^()]++\([^()]++")
+_PROPERTY_PATH = re.compile(r"(?!self\.|this\.)(?:[a-z]+\.)*")
+_WORDS = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*[.?!:]?")
 _CLOSERS = re.compile(r"[)\]}][)\]}:;.]*$|[.:]$")
 # What follows a value in code, and not in a log or a sentence.
 _AFTER_OPERAND = re.compile(r"[)\]}]*(?:[,;]|\):|\) ?(?:->|\{))[ \t]*(?:\r?\n|//|#|$)| (?:\|\||\?\??|[+|&]+|or|if|as) ")
@@ -132,39 +136,45 @@ def _end_of_string(text: str, quote: re.Match[str]) -> int:
 def _end_of_bare(text: str, key_start: int, separator: re.Match[str], has_sections: bool) -> int:
     """Where a secret with no quotes ends. Its start, if what stands there is code or a word of a sentence."""
     start, sign, key = separator.end(), separator[0], text[key_start : separator.start()].strip(" \t\"']")
-    bare = _BARE.match(text, start)
-    # A shell has no expressions without a `$`, so there only a call shows that this is another language.
-    expression = _CALL if sign == "=" and key.isupper() else _EXPRESSION
-    if not bare or expression.match(text[start : bare.end() + 40]):
+    if not (bare := _BARE.match(text, start)):
         return start
-    before = _line_up_to(text, key_start)
-    is_alone = not before.strip(" \t-") and bool(_END_OF_LINE.match(text, bare.end()))
-    # `DB_PASSWORD=...` in a shell, `db.password=...` among properties, or `;Password=...` in a connection string.
-    is_setting = sign == "=" and (
-        (key.isupper() and not text.startswith((",", ")"), bare.end()) and not bare[0].endswith(")"))
-        or bool(re.fullmatch(r"(?:[a-z]+\.)*|.*\w;", before) and not before.startswith(("self.", "this.")))
+    before, value, end = _line_up_to(text, key_start), bare[0], bare.end()
+    is_alone = not before.strip(" \t-") and bool(_END_OF_LINE.match(text, end))
+    # A variable or an option in a shell, or a part of a connection string. There, only a call is code.
+    is_in_shell = sign == "=" and (
+        (key.isupper() and not text.startswith((",", ")"), end) and not value.endswith(")"))
         or key.startswith("--")
+        or (before.endswith(";") and before[-2:-1].isalnum())
     )
-    if is_setting or (is_alone and has_sections and not before):
+    is_unclosed = _UNCLOSED.fullmatch(value) and _END_OF_LINE.match(text, end)
+    if not is_unclosed and (_CALL if is_in_shell else _EXPRESSION).match(text[start : end + 40]):
+        return start
+    if is_in_shell or (sign == "=" and _PROPERTY_PATH.fullmatch(before)) or (is_alone and has_sections and not before):
         # A weak password is named for what it is, so only capitals, or what `--secret` names, are taken for a name.
-        is_name = (bare[0].isupper() and is_a_name(bare[0], key)) or (
-            key == "--secret" and _RESOURCE.fullmatch(bare[0])
-        )
-        return start if is_name or bare[0].lower() in _TYPES else bare.end()
-    value = _CLOSERS.sub("", bare[0].partition("&")[0] if "=" in bare[0][:-2] else bare[0])
-    if _ONE_WORD.fullmatch(value):
-        # `password: swordfish` on a line of YAML, but not `password: str` or "Password: see below".
+        is_name = (value.isupper() and is_a_name(value, key)) or (key == "--secret" and _RESOURCE.fullmatch(value))
+        return start if is_name or value.lower() in _TYPES else end
+    value = _CLOSERS.sub("", value.partition("&")[0] if "=" in value[:-2] else value)
+    if _WORDS.fullmatch(value):
         is_yaml = is_alone and sign == ": " and value == bare[0] and (key.isupper() or key[0].islower())
-        is_word = value.isalpha() and value.islower() and len(value) > 3 and value not in _TYPES
-        return bare.end() if is_yaml and is_word and not is_a_name(value, key) else start
+        return end if is_yaml and _may_be_a_password(value, key) else start
     is_operand = _AFTER_OPERAND.match(text, start + len(value)) or before.endswith((".", "$", ">", "let ", "var "))
     if _VARIABLE.fullmatch(value) and (_is_variable(value, key) or (is_operand and sign != "=")):
         return start
     return start + len(value)
 
 
+def _may_be_a_password(words: str, key: str) -> bool:
+    """`password: swordfish` and `blue-heron` in YAML, but no type or variable, as in `password: SecretStr`."""
+    if len(words) < 4 or not words.replace("-", "").isalpha() or words in _TYPES or is_a_name(words, key):
+        return False
+    if "-" in words:
+        return words_in(key)[-1] != "secret" or key.isupper()  # `secret: shop-tls` names one
+    return words.islower() or (len(words_in(words)) > 2 and not is_made_of_words(words))
+
+
 def _is_variable(value: str, key: str) -> bool:
     """`r2_credentials` and `OAuth2Token` are named for what they hold."""
-    return words_in(value.rstrip("12")) == words_in(key.rstrip("12")) or (
-        (is_made_of_words(value) or "_" in value) and kind_of_key(value) in _SECRET_KINDS and not value[-1].isdigit()
-    )
+    if words_in(value.rstrip("12")) == words_in(key.rstrip("12")):
+        return True
+    is_named_so = kind_of_key(value) in _SECRET_KINDS or value.lower().endswith(key.lower())
+    return is_named_so and (is_made_of_words(value) or "_" in value) and not value[-1].isdigit()

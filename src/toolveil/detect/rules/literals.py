@@ -14,13 +14,14 @@ _SECRET_KINDS = frozenset({SECRET, PIN, TOKEN, CODE})
 # Where a shell, a template or a format string puts a value. A text may be cut off inside one.
 _HOLE = re.compile(
     r"[$#%]?\{\{.*?(?:\}\}|$)|[$#%]\{.*?(?:\}|$)|\{%.*?(?:%\}|$)|<[%?].*?(?:[%?]>|$)|\$\(.*|`.*`|\{[^\d{}][^{}]*\}|\{\d?\}"
-    r"|<[^<>]*>|\[[A-Za-z_ -]+\]|%\w+%|@[A-Z_]+@|%(?:\(\w+\)|\d\$)?[sdrvq]|\\\(\w+\)"
-    r"|(?<![^\W_])\$(?:env:\w+|[A-Z_][A-Z\d_]*|[a-z_][A-Za-z_]*|\d)\b(?:(?:->|\.)\w+)*"
+    r"|<[^<>]*>|\[[A-Za-z_ -]+\]|%\w+%|@[A-Z_]+@|%(?:\(\w+\)|\d\$)?[sdrvq](?![^\W_])|\\\(\w+\)"
+    r"|(?<![^\W_])\$(?:env:\w+|[A-Z_][A-Z\d_]*|[a-z_]+(?:[A-Z][a-z]{2,})*|\d)\b(?:(?:->|\.)\w+)*"
 )
-_AROUND_HOLES = re.compile(r"[A-Za-z\s_.,:;/=&|'\"\\()-]*")
+_AROUND_HOLES = re.compile(r"[A-Za-z\s_.,:;/=&|'\"\\()-]*|/[a-z\d/?=&._-]+")
 _NO_VALUE = re.compile(
     r"[\W_xX]+|(?:op|vault|secret|[au]rn|env|file|ref|https?):\S*|projects/\S+/secrets/\S+"
     r"|\[\w+\(.*\)\]|@[\w.]+\(.*\)"  # a function of a deployment's template
+    r"|(?:[Ll]ist|[Dd]ict|Optional)[\[(].*[\])]|V\d(?:(?:alpha|beta)\d)?(?:[A-Z][a-z]+){2,}"  # the name of a type
     # The code between two strings, as in "password='" + given + "'".
     r"|[\"'`]?\s*(?:[+.,;&%)]+|\|\||<<)\s.*|[\"'`][+.].*[+.][\"'`]|\+\w+\+|[)\]],?(?:\s.*)?"
     r"|.*\\[sSdwW][+*{].*|.*(?:\.\*|\][+*])\).*|\^.*[\]+*}]\$"  # a regular expression
@@ -35,11 +36,13 @@ _PATH = re.compile(
 )
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _IDENTIFIER = re.compile(r"[A-Za-z_@#][\w./:-]*")
+_QUALIFIED = re.compile(r"\w[./:]\w")
 _CONSTANT = re.compile(r"(?:[\w@-]+[/.:])*_*[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|(?i:x-[a-z-]+)")
 _SENTENCE = re.compile(
     r"[¿¡]?[^\W\d_a-z][^\s\d]*+(?: [^\s\d]++| \d\d?\b){3,}(?<=[.?!:…])|(?:Must|Should|Please|At least) .*"
 )
 _CAPTION = re.compile(r"[¿¡]?[^\W\d_a-z][^\d_@#$%^&+=]*")
+_ONE_WORD = re.compile(r"[A-Z][a-z]+[:*]?")
 _LONGEST = 300
 
 
@@ -55,7 +58,7 @@ def is_literal(value: str) -> bool:
     if _CONSTANT.fullmatch(value) and is_made_of_words(value):
         return not _mentions_a_secret(value)
     # "Confirm password" is a form's caption, but "MyPassword" and "Top secret garden" may be what was typed there.
-    is_caption = _CAPTION.fullmatch(value) and (" " in value or not value.isascii() or value.rstrip(":*").istitle())
+    is_caption = _CAPTION.fullmatch(value) and (" " in value or not value.isascii() or _ONE_WORD.fullmatch(value))
     weak = "" if not is_caption or _STAND_INS.issuperset(words_in(value)) else "secret"
     return not (is_caption and _SECRET_KINDS.intersection(kinds_in(value, but=weak)))
 
@@ -66,8 +69,9 @@ def is_a_name(value: str, key: str) -> bool:
         return False
     if not (own_words := set(words_in(value)) - _STAND_INS):
         return True
-    is_qualified = bool(re.search(r"\w[./:]\w", value)) and is_made_of_words(value)
-    return (is_qualified or own_words <= set(words_in(key))) and _mentions_a_secret(value)
+    key_words = set(words_in(key))
+    is_qualified = _QUALIFIED.search(value) and is_made_of_words(value) and key_words.intersection(words_in(value))
+    return bool(is_qualified or own_words <= key_words) and _mentions_a_secret(value)
 
 
 def is_made_of_words(value: str) -> bool:

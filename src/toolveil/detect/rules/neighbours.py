@@ -8,8 +8,8 @@ from toolveil import categories as c
 from toolveil.detect.rules.context import kind_of_key
 from toolveil.detect.rules.numbers import EXPIRY, is_card
 from toolveil.detect.rules.vocabulary import HARMLESS, PIN
-from toolveil.payload import Field, Kind
-from toolveil.payload.fields import NAMING_KEYS, VALUE_KEYS
+from toolveil.payload import Field
+from toolveil.payload.fields import KEY, NAMING_KEYS, STRING, VALUE_KEYS
 
 _REACH = 24  # in fields
 _NAMING_KEYS = {key.lower() for key in NAMING_KEYS} - {"title"} | {
@@ -25,11 +25,12 @@ _IDENTIFIER_TYPES = {
 }
 # Keys that say too little without the key above them: `name.family`, `address.line`.
 _PARTS = frozenset({"family", "given", "first", "middle", "last", "line", "lines"})
-_TYPED_KEYS = VALUE_KEYS | {"keys", "input", "content", "string"}
+_TYPED_KEYS = {*VALUE_KEYS, "Value", "Text", "valueString", "keys", "input", "content", "string"}
+# The objects beside a value that describe it.
+_DESCRIPTIONS = ("type", "code", "target", "element", "locator")
 # "Password field in the login form"
 _WHERE = re.compile(r" (?:in|on|for|at|under|below|with) | [(\[]")
 _CARD_CODE_KEYS = frozenset({"code", "cid", "cvn", "cvd", "security", "verification"})
-_CARD_CODE = re.compile(r"\d{3,4}")
 _EXPIRY = re.compile(EXPIRY)
 # The keys under which a transcript, or the reading of a page, lists its words.
 _WORD_KEYS = ("word", "words", "token", "tokens", "text", "content", "Word", "Text")
@@ -42,40 +43,43 @@ def _beside(fields: Sequence[Field], index: int) -> Iterator[Field]:
         for place in range(index + step, min(max(index + step * _REACH, -1), len(fields)), step):
             if (field := fields[place]).path[: len(parent)] != parent:
                 break
-            if field.kind is not Kind.KEY:
+            if field.kind is not KEY:
                 yield field
 
 
-def kind_from_neighbours(fields: Sequence[Field], index: int) -> str | None:
-    """For a value whose own label says nothing."""
-    path, text = fields[index].path, fields[index].text
-    if len(text) <= 4 and _CARD_CODE.fullmatch(text) and path and _follows_a_card(fields, index):
-        return PIN
-    key = path[-1] if path and isinstance(path[-1], str) else path[-2] if len(path) > 1 else None
-    if not isinstance(key, str):
-        return None
-    if key in _PARTS:
-        above = [step for step in path[-4:] if isinstance(step, str)][-2][-60:] if _has_two_keys(path) else ""
-        return kind_of_key(f"{above} {key}") or kind_of_key(f"{key} {above}")
-    for field in _beside(fields, index) if key.lower() in _TYPED_KEYS and len(text) <= 200 else ():
-        name = field.path[-1]
-        is_nested = len(field.path) > len(path)
-        if not isinstance(name, str) or name.lower() not in _NAMING_KEYS or len(field.text) > 120:
+def kinds_from_neighbours(fields: Sequence[Field]) -> dict[int, str]:
+    """By their places, the kinds of the values whose own labels say nothing."""
+    kinds = {}
+    for index, field in enumerate(fields):
+        if field.kind is KEY or not (path := field.path):
             continue
-        if is_nested and field.path[len(path) - 1] not in ("type", "code", "target", "element", "locator"):
+        key, text = path[-2] if len(path) > 1 and isinstance(path[-1], int) else path[-1], field.text
+        if len(text) in (3, 4) and text.isdigit() and _follows_a_card(fields, index):
+            kind: str | None = PIN
+        elif key in _PARTS:
+            above = next((step[-60:] for step in reversed(path[-4:]) if isinstance(step, str) and step != key), "")
+            kind = kind_of_key(f"{above} {key}") or kind_of_key(f"{key} {above}")
+        elif key in _TYPED_KEYS and len(text) <= 200:
+            kind = _named_beside(fields, index)
+        else:
             continue
-        kind = _IDENTIFIER_TYPES.get(field.text) if name == "code" and is_nested else None
-        if (
-            (kind := kind or kind_of_key(_WHERE.split(field.text)[0]))
-            and kind != HARMLESS
-            and (is_nested or name != "text")
-        ):
+        if kind and kind_of_key(field.label[-120:]) in (None, HARMLESS):
+            kinds[index] = kind
+    return kinds
+
+
+def _named_beside(fields: Sequence[Field], index: int) -> str | None:
+    depth = len(fields[index].path)
+    for field in _beside(fields, index):
+        name, text, is_nested = field.path[-1], field.text, len(field.path) > depth
+        if not isinstance(name, str) or name.lower() not in _NAMING_KEYS or len(text) > 120 or field.kind is not STRING:
+            continue
+        if field.path[depth - 1] not in _DESCRIPTIONS if is_nested else name == "text":
+            continue
+        kind = _IDENTIFIER_TYPES.get(text) if name == "code" and is_nested else None
+        if (kind := kind or kind_of_key(_WHERE.split(text)[0])) and kind != HARMLESS:
             return kind
     return None
-
-
-def _has_two_keys(path: Sequence[str | int]) -> bool:
-    return sum(isinstance(step, str) for step in path[-4:]) > 1
 
 
 def _follows_a_card(fields: Sequence[Field], index: int) -> bool:
@@ -89,7 +93,7 @@ def word_lists(fields: Iterable[Field]) -> Iterator[tuple[list[Field], list[int]
     """Each list of single words: its fields, where each starts in the text that they make, and that text."""
     words: dict[tuple[str | int, ...], list[Field]] = {}
     for field in fields:
-        if field.label.endswith(_WORD_KEYS) and field.kind is Kind.STRING and len(field.path) > 1:
+        if field.kind is STRING and len(field.path) > 1 and field.label.endswith(_WORD_KEYS):
             words.setdefault(tuple(step for step in field.path if isinstance(step, str)), []).append(field)
     for alike in words.values():
         for is_word, group in groupby(alike, lambda field: len(field.text) <= 40 and " " not in field.text.strip()):

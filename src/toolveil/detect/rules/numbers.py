@@ -38,7 +38,7 @@ def _iban_length(text: str) -> int:
 
 def _is_national_phone(text: str) -> bool:
     is_other_code = re.fullmatch(
-        r"\d{5}-\d{3,4}|.*/.*/.*|0\d{3}(?:[ .]0\d{3}){2}|.*-20\d\d-\d\d-\d\d|(\d\d)(?: \1){4}", text
+        r"\d{5}-\d{3,4}|.*/.*/.*|0\d{3}(?:[ .]0\d{3}){2}|.*-20\d\d-\d\d-\d\d", text
     ) or DATE.match(text)
     return 10 <= count_digits(text) <= 12 and not is_other_code and is_phone(text, _TRUNK_REGIONS)
 
@@ -105,9 +105,10 @@ _SIGNS = Signs(rf"(?:^|[^A-Za-z\d])(?:{shape.pattern})(?:$|[^A-Za-z\d])" for sha
 # The stretches of a text that have enough digits to be worth every shape's search.
 _DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
 _SHORTEST_SHAPE = 9  # in characters
-_MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])(?:\d{3,4}|\d\d \d\d \d\d) $")
+_MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
 _MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
 _HEX_GROUP = re.compile(r"(?<![\w-])\d(?=\d{0,2}[A-F])[\dA-F]{3}(?![\w-])")
+_AMONG_BYTES = re.compile(r"(?:[\dA-Fa-f]{2} ){6}\d[\dA-Fa-f]\b")
 # A number with a sign is round, or has decimals, or is followed by its unit.
 _AMOUNT = re.compile(
     r"\+(?:\d+0{6}\b|\d{4,}[.,]\d|\d{1,3}\.\d{1,8}\b(?![ .-]\d)|\d{1,3}(?:[ .]\d{3})*(?:[ .]000){2}\b"
@@ -153,8 +154,10 @@ def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: 
         return bool(is_announced or ((key_kind == HARMLESS or not is_whole) and _AMOUNT.match(text, start)))
     if key_kind == HARMLESS and is_whole:
         return True
+    if text[start] == "0" and _AMONG_BYTES.match(text, max(start - 3, 0)):
+        return True
     # Groups of four from the middle of a tracking number. Cards are exempt: two may stand side by side.
-    in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 10, 0), start)
+    in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 6, 0), start)
     if (shape.category == c.GOVERNMENT_ID or text[start] == "0") and " " in text[start:end] and in_longer_run:
         return True
     is_unmistakable = text[start] == "(" or (shape.category == c.CREDIT_CARD and not text[start:end].isdigit())
@@ -200,7 +203,7 @@ def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
     for match in _codes(text) if _LETTER.search(text) else ():
         start, end = match.span()
         digits = count_digits(match[0])
-        if digits < 3 or not (start or match[0][0].isupper()) or DATE.match(match[0]):
+        if digits < 3 or not (start or match[0][0].isupper()) or DATE.match(match[0].lstrip("(")):
             continue
         if (word := _LEADING_WORD.match(match[0])) and (
             kind_before(text, start + word.end(), 0)[0] or kind_before(text, start)[0] != c.GOVERNMENT_ID

@@ -83,7 +83,9 @@ _PASSWORD_LIKE = re.compile(
 LINK = r"""(?:\b(?i:is|was|to|es|ist|lautet|est)|[éè:是は는]) ?["'`“]?"""
 _LINK = re.compile(f"(?:{LINK})$")
 _AS_KEY = re.compile(r"(?:^|[^\w ] ?|  )[\w-]+[\"'?]?: ?[\"'`]?$")
-_IN_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[<].*|.*(?:/|::).*|[a-z\d]+(?:_[a-z\d]+)*_[a-z]+|(?i:[a-z]+-?(?:8|16|32|64))")
+_IN_CODE = re.compile(
+    r"[A-Za-z_][\w.]*[(\[<].*|.*(?://|::).*|[a-z\d_.-]+/[a-z\d_./-]+|[a-z\d]+(?:_[a-z\d]+)*_[a-z]+|(?i:(?:oauth|sha|base|utf|u?int|aes|argon|pbkdf)-?\d+)"
+)
 
 
 def passwords_in_prose(text: str, key_kind: str | None) -> Iterator[Match]:

@@ -26,7 +26,7 @@ _HEADER = re.compile(
     r"(?!\s*+(?:(?i:select|import|from|for|return|var|let|const|def|insert|group|order by|global|del) |//|/?\*|[.:@>]))"
     r"(?:[\w\s,;|.#/\"'*?%&$€£°+’:\u0300-\u0dff-]|[(\[][^()\[\],]{0,30}+[)\]]){1,4000}+"
 )
-_CODE_IN_NAME = re.compile(r"/\*|//|;$|^\w?[\"']|\"$")
+_CODE_IN_NAME = re.compile(r"/\*|//|;$|^\w?'|\"")
 _OPENS_A_STRING = re.compile(r"[^\"']+ ([\"'])(?=[^\"']*$)")
 # A row of a table that has its names at the left: `| PIN | 4471 |`.
 _PAIR = re.compile(
@@ -197,6 +197,7 @@ def _delimiter_of(line: str) -> str:
 _ONE_COLUMN = re.compile(r"\"?([^\W\d](?:[^\W\d]|[ -]){1,40})\"?(?:(?:\r\n?|\n)++[^\s,;]{1,200}+){2,}+\s*")
 _HTML_ROW = re.compile(r"<(?:table|tr)\b")
 _HTML_CELL = re.compile(r"<t[dh]\b[^<>]*+>(?:\s*+<(?:b|strong|code|span|p)\b[^<>]*+>)*+([^<>]*+)")
+_HTML_PAIR = re.compile(r"</th>\s*+<td")
 _INSERT = re.compile(r"(?i)\binsert\s++(?:\w++\s++){0,2}into\s++[\w.\"`\[\]]++\s*\(([^()]{1,2000}+)\)\s*values\s*")
 _SQL_VALUE = re.compile(r"\s*+(?:N?'((?:[^']|'')*+)'|\"([^\"]*+)\"|([\d.]++)|[^,()'\"]*+(?:\([^()]*+\))?)\s*+([,)])")
 _NEXT_ROW = re.compile(r"\s*+,?\s*+\(")
@@ -215,6 +216,8 @@ def _in_html(text: str) -> Iterator[Match]:
         cells = [cell.span(1) for cell in _HTML_CELL.finditer(text, start, end)]
         if text.startswith("<table", start):
             kinds = None
+        elif len(cells) == 2 and _HTML_PAIR.search(text, start, end):
+            yield from _values(text, _kinds([text[slice(*cells[0])].strip(" :")]), cells[1:])
         elif kinds is not None and len(cells) == len(kinds):
             yield from _values(text, kinds, cells)
         elif kinds is None and len(cells) > 1:

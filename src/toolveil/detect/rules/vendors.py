@@ -111,7 +111,7 @@ FORMATS = {
 }
 _ROWS = [(f"vendor-key:{name}", re.sub("<.>", lambda hole: _CLASSES[hole[0]], row)) for name, row in FORMATS.items()]
 # `sk-learn-compatible-estimators` and `s.getElementsByClassNameNS` only begin like keys.
-_WORDS = re.compile(r"s\.[A-Za-z]+|(?:[A-Z]?[a-z]{2,15}+(?![a-z])|[_.-])+")
+_WORDS = re.compile(r"s\.[A-Za-z]+|sk-(?:ssh|ecdsa)-.*|(?:[A-Z]?[a-z]{2,15}+(?![a-z])|[_.-])+")
 _SIGNS = Signs(rf"(?:^|[^\w-])(?:{pattern})" for _, pattern in _ROWS)
 
 
