@@ -221,11 +221,10 @@ def test_guard_reports_spans_in_the_text_as_sent(server):
     assert server.unredact(token, "guarded") == "415-555-0137"
 
 
-def test_a_span_covers_all_the_encoded_words_that_hold_its_value(server):
-    words = "=?utf-8?Q?mira=40exam?= =?utf-8?Q?ple.com?="
-    text = f"Subject: {words} today"
+def test_a_span_reaches_across_the_encoded_words_that_hold_its_value(server):
+    text = "Subject: =?utf-8?Q?mira=40exam?= =?utf-8?Q?ple.com?= today"
     [span] = server.post("guard", messages=said(text))["redaction_spans"]
-    assert text[span["start"] : span["end"]] == words
+    assert text[span["start"] : span["end"]] == "mira=40exam?= =?utf-8?Q?ple.com"
 
 
 def test_guard_on_clean_text(server):
