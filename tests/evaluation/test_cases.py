@@ -96,8 +96,10 @@ def test_the_bundled_sets_are_large_and_varied(bundled):
     values = Counter(label.category for case in bundled for label in case.pii)
     assert min(values[category] for category in BUILT_IN) >= 30
     slices = Counter(case.slice for case in bundled)
-    assert slices.keys() == {"prose", "structured", "code", "multilingual", "disguised", "encoded", "clean"}
-    assert slices["clean"] >= len(bundled) / 4
+    agents = {"source", "shell", "mcp", "everyday"}
+    assert slices.keys() == {"prose", "structured", "code", "multilingual", "disguised", "encoded", "clean", *agents}
+    assert slices["clean"] >= sum(count for name, count in slices.items() if name not in agents) / 4
+    assert sum(not case.pii for case in bundled) >= len(bundled) / 3
     assert not any(case.pii for case in bundled if case.slice == "clean")
     assert sum(count >= 10 for count in Counter(case.lang for case in bundled).values()) >= 12
     for prose in (item for item in bundled if item.slice == "prose"):
