@@ -134,7 +134,8 @@ class Escapes(Unescaped):
 
 
 # A terminal's codes for colour and cursor, also as source code and logs spell them.
-_TERMINAL_CODE = r"(?:\x1b|\\033|\\x1[bB]|\\e|\^\[)\[\??\d{0,3}(?:;\d{0,3}){0,10}[A-HJKfhlm]"
+# One for the cursor stays in the text, where a reviewer sees it, unless its letter would run into a word.
+_TERMINAL_CODE = r"(?:\x1b|\\033|\\x1[bB]|\\e|\^\[)\[\??\d{0,3}(?:;\d{0,3}){0,10}(?:[mK]|[A-HJfhl](?=\w))"
 _LOOK_ALIKE = (
     r"[\x00\xa0\xad\u034f\u061c\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59\u115f\u1160\u180e"
     r"\u2000-\u2013\u202a-\u202f\u205f-\u206f\u2212\u2460-\u2468\u24b6-\u24ea\u3000\u3164\ud800-\udfff\ufe00-\ufe0f"
