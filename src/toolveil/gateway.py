@@ -15,7 +15,6 @@ from toolveil.pipeline.steps import Pipeline
 from toolveil.policy import Policy, load_policy
 from toolveil.session import Known, Session, entered_session, memory_of
 from toolveil.store import Store
-from toolveil.store.vault import DEFAULT_TTL
 
 if TYPE_CHECKING:
     import httpx2
@@ -74,7 +73,7 @@ class Gateway:
     async def acollect(self, id: str, *, wait: float = 0) -> SanitizedCall:
         return await self._pipeline.collect(id, wait, memory_of(current_session(self))).aresult()
 
-    def session(self, id: str | None = None, *, known: Known | None = None, ttl: float = DEFAULT_TTL) -> Session:
+    def session(self, id: str | None = None, *, known: Known | None = None, ttl: float | None = None) -> Session:
         """One conversation. With an `id` its tokens are kept in the vault for `ttl` seconds, and not only in memory."""
         session = Session(self._pipeline, self._pipeline.new_memory(id, ttl))
         if known:

@@ -15,7 +15,7 @@ from toolveil.oversight.breakglass.upkeep import apply_retention, rotate_audit_k
 from toolveil.oversight.trail import Filter, Trail
 from toolveil.store.integrity import check_trail
 from toolveil.store.keys import load_private_keys
-from toolveil.store.tables import audit_originals, grants, now
+from toolveil.store.tables import audit_originals, grants, now, vault_entries
 
 MIRA = Scope(person={EMAIL.upper(): "EMAIL", "+1 (415) 555-0137": "PHONE"})
 
@@ -144,6 +144,14 @@ def test_erasing_a_person_reaches_all_that_the_account_keeps_of_them(database, m
     assert Trail(gateway.store, "default").call(decided)[-1].note == "(erased)"
     with pytest.raises(NotFound):
         ada.erase(id)
+
+
+def test_erasing_a_person_reaches_a_value_whose_token_was_consumed(database, gateway):
+    session = gateway.session("chat")
+    assert session.restore(session.redact("send", EMAIL).arguments, once=True) == EMAIL
+    ada, id = granted(gateway, MIRA, "erase")
+    assert ada.erase(id).vault_entries == 1
+    assert rows(gateway, vault_entries) == []
 
 
 def test_erasing_whole_calls_goes_on_past_one_transaction(database, make_gateway, monkeypatch):

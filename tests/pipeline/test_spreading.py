@@ -108,8 +108,9 @@ def test_a_doubtful_word_spreads_once_the_agent_has_it_back(session, spreads, ho
     assert spreads()
 
 
-def test_a_consumed_word_spreads_in_the_session_that_restored_it(session):
+def test_a_consumed_word_spreads(session, spreads):
     assert session.restore(doubt(session), once=True) == "Zorbo"
+    assert spreads()
     assert "Zorbo" not in session.redact("t", BARE).arguments
 
 

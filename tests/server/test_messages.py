@@ -4,6 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 
 from tests.parts import need_module
 from tests.server.running import said, wait_until
@@ -122,6 +123,22 @@ def test_a_chosen_vault_keeps_tokens_until_they_are_consumed(server):
     assert server.unredact(token, "sess_42") == EMAIL
     assert server.redact(EMAIL, vault_id="sess_42")[0] != token
     assert server.unredact(token, "sess_42") == token
+
+
+def test_a_value_is_still_found_after_its_token_is_consumed(server):
+    text, vault_id = server.redact("My passport number is X4829173")
+    assert server.unredact(text, vault_id) == "My passport number is X4829173" != text
+    assert "X4829173" not in server.redact("Use X4829173 for the booking", vault_id=vault_id)[0]
+
+
+def test_a_request_without_a_ttl_does_not_shorten_a_vault(server):
+    def latest_expiry():
+        return server.rows(sa.text("SELECT max(expires_at) FROM vaults"))
+
+    vault_id, before = server.redact(EMAIL, vault_ttl=30 * 86400)[1], latest_expiry()
+    assert server.post("guard", messages=said("ana@example.com"), session=vault_id)["redacted"]
+    server.redact("ben@example.com", vault_id=vault_id)
+    assert latest_expiry() == before
 
 
 def test_one_of_many_concurrent_restores_gets_the_value(server):

@@ -38,6 +38,18 @@ def test_the_migrations_lead_to_the_tables(database, gateway):
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
+def test_a_vault_of_schema_0005_goes_on(database, make_gateway):
+    with make_gateway() as old:
+        token = old.session("chat").redact("send", "mira@example.org").arguments
+        execute(old.store, "DROP INDEX ix_vault_entries_expires_at")
+        for column in ("is_consumed", "issued_at", "expires_at", "sent_to"):
+            execute(old.store, f"ALTER TABLE vault_entries DROP COLUMN {column}")
+        execute(old.store, "UPDATE alembic_version SET version_num = '0005'")
+    session = make_gateway().session("chat")
+    assert session.redact("send", "mira@example.org").arguments == token
+    assert [session.restore(token, once=True) for _ in range(2)] == ["mira@example.org", token]
+
+
 def test_a_newer_schema_is_refused(database, make_gateway):
     execute(make_gateway().store, "UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(ConfigError, match="newer toolveil"):

@@ -11,10 +11,14 @@ import sqlalchemy as sa
 
 from toolveil import Blocked, Cause, StoreError
 from toolveil.gateway import pipeline_of
+from toolveil.oversight.breakglass.upkeep import apply_retention
+from toolveil.pipeline.memory import Memory
+from toolveil.session import Session
 from toolveil.store import vault
 from toolveil.store.tables import audit_records, audit_values, vault_entries, vaults
 
 EMAIL = "mira@example.com"
+DAY = 86400
 
 
 def token_for(session, value=EMAIL):
@@ -96,13 +100,74 @@ def test_neither_values_nor_ids_rest_in_clear(database, gateway):
     assert "example" not in stored
 
 
-def test_a_consumed_token_is_gone_and_its_value_gets_a_new_one(database, gateway):
+def test_a_consumed_token_is_never_restored_again_and_its_value_gets_a_new_one(database, gateway):
     session = gateway.session("chat")
     token = token_for(session)
     assert session.fill([token, token], once=True) == ([EMAIL, EMAIL], 2)
-    assert rows(gateway, vault_entries.select()) == []
     assert session.fill(token) == (token, 0)
-    assert token_for(session) != token
+    assert session.restore([token, token_for(session)]) == [token, EMAIL]
+    assert len(rows(gateway, vault_entries.select())) == 1
+
+
+def test_a_consumed_value_is_found_until_the_vault_expires(database, make_gateway, skip_ahead):
+    def is_found():
+        return bool(make_gateway().session("chat").redact("book", "Use X4829173 for the booking").findings)
+
+    session = make_gateway().session("chat")
+    said = session.redact("note", "My passport number is X4829173").arguments
+    assert session.restore(said, once=True) == "My passport number is X4829173" != said
+    assert is_found()
+    skip_ahead(3601)
+    assert not is_found()
+
+
+def test_only_an_explicit_ttl_shortens_a_vault(database, gateway, skip_ahead):
+    token = token_for(gateway.session("chat", ttl=30 * DAY))
+    token_for(gateway.session("chat"), "ana@example.com")
+    skip_ahead(30 * DAY - 60)
+    token_for(gateway.session("chat"), "ana@example.com")
+    skip_ahead(3000)
+    assert gateway.session("chat").restore(token) == EMAIL
+    token_for(gateway.session("chat", ttl=10))
+    skip_ahead(11)
+    assert gateway.session("chat").restore(token) == token
+
+
+def lasting(gateway, retention_days=None):
+    vault = gateway.store.vaults.open_lasting("default", "default", "chat", retention_days)
+    return Session(pipeline_of(gateway), Memory(gateway.store, "chat", vault))
+
+
+def test_in_a_lasting_vault_each_token_expires_30_days_after_its_last_use(database, gateway, skip_ahead):
+    session, emails = lasting(gateway), [EMAIL, "ana@example.com", "ben@example.com"]
+    restored, redacted, unused = tokens = token_for(session, emails)
+    assert gateway.session("chat").restore(tokens) == tokens
+    for _ in range(3):
+        skip_ahead(29 * DAY)
+        assert (session.restore(restored), token_for(session, emails[1])) == (EMAIL, redacted)
+    assert session.restore(tokens) == [*emails[:2], unused]
+    gateway.store.vaults.purge()
+    assert sorted(rows(gateway, sa.select(vault_entries.c.token))) == sorted([(restored,), (redacted,)])
+    skip_ahead(29 * DAY)
+    assert session.restore(restored) == EMAIL
+    skip_ahead(2 * DAY)
+    assert token_for(session, emails[1]) != redacted
+
+
+def test_restoring_keeps_no_token_beyond_the_retention(database, gateway, skip_ahead):
+    session, emails = lasting(gateway, retention_days=7), [EMAIL, "ana@example.com"]
+    tokens = token_for(session, emails)
+    skip_ahead(6 * DAY)
+    assert session.restore(tokens) == emails
+    token_for(session, emails[1])
+    skip_ahead(2 * DAY)
+    assert session.restore(tokens) == [tokens[0], emails[1]]
+
+
+def test_a_retention_that_is_set_later_reaches_lasting_tokens(database, gateway):
+    token, kept = token_for(lasting(gateway)), token_for(gateway.session("chat"))
+    apply_retention(gateway.store, 1e-12)
+    assert (lasting(gateway).restore(token), gateway.session("chat").restore(kept)) == (token, EMAIL)
 
 
 def test_of_racing_restores_one_gets_all_the_values(database, make_gateway):
@@ -190,30 +255,29 @@ def test_a_running_process_deletes_what_expired(database, gateway, monkeypatch):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("ending", ["consumed", "expired", "overwritten"])
+@pytest.mark.parametrize("ending", ["replaced", "expired", "overwritten"])
 def test_deleted_values_leave_sqlites_files(gateway, home, skip_ahead, ending):
     session = gateway.session("chat", ttl=10)
     token = token_for(session)
     gateway.store.vaults.purge()
     [(ciphertext,)] = rows(gateway, sa.select(vault_entries.c.encrypted))
     assert ciphertext in on_disk(home)
-    if ending == "consumed":
+    if ending == "replaced":
         session.restore(token, once=True)
     else:
         skip_ahead(20)
-    if ending == "overwritten":
+    if ending != "expired":
         token_for(session)
     gateway.store.vaults.purge()
     assert ciphertext not in on_disk(home)
 
 
-def test_a_scrub_that_a_reader_holds_up_is_done_later(gateway, home):
-    session = gateway.session("chat")
-    token = token_for(session)
+def test_a_scrub_that_a_reader_holds_up_is_done_later(gateway, home, skip_ahead):
+    token_for(gateway.session("chat", ttl=10))
     with closing(sqlite3.connect(home / "toolveil.db")) as reader:
         reader.execute("BEGIN")
         [(ciphertext,)] = reader.execute("SELECT encrypted FROM vault_entries")
-        session.restore(token, once=True)
+        skip_ahead(20)
         gateway.store.vaults.purge()
     assert ciphertext in on_disk(home)
     gateway.store.vaults.purge()

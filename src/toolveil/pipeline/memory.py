@@ -56,10 +56,9 @@ class Memory:
         if self._vault:
             self._vault.spread(values)
 
-    def learn_restored(self, values: Mapping[str, str], *, are_consumed: bool) -> None:
-        """By token. What is still in a vault spreads from there."""
-        if are_consumed or not self._vault:
-            self._known.learn((token_category(token), value) for token, value in values.items())
+    def learn_restored(self, values: Mapping[str, str]) -> None:
+        """By token."""
+        self._known.learn((token_category(token), value) for token, value in values.items())
 
     def recall(self) -> KnownValues:
         """The values to look for, with those that other processes have put into the vault."""

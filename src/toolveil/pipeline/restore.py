@@ -37,7 +37,7 @@ class Restorer:
         self._recorder = recorder
 
     def everywhere(self, value: Any, memory: Memory, *, once: bool = False) -> Restored:
-        """Every token of the conversation. With `once` they are then forgotten."""
+        """Every token of the conversation. With `once` none of them is restored again."""
         return self._fill(value, lambda field, token: True, memory, "", once=once, for_agent=True)
 
     def stream(self, memory: Memory, *, once: bool, in_json: bool) -> StreamRestorer:
@@ -88,7 +88,7 @@ class Restorer:
                         edits[field].append(Edit(*token.span(), values[token[0]]))
                 restored = Restored(payload.splice(edits, memory.spellings), sum(map(len, edits.values())))
         if for_agent:  # which may now repeat a value anywhere, without the words that gave it away
-            memory.learn_restored(values, are_consumed=once)
+            memory.learn_restored(values)
         return restored
 
 

@@ -28,7 +28,6 @@ from toolveil.pipeline.verify import verify
 from toolveil.pipeline.wait import Wait
 from toolveil.policy import Policy
 from toolveil.store import Store
-from toolveil.store.vault import DEFAULT_TTL
 from toolveil.support import forks
 
 # A call that may be dispatched, or the wait for its reviewer.
@@ -164,7 +163,7 @@ class Pipeline:
             self.recorder.blocked(Request(tool_name, None), "", problem)
         return problem
 
-    def new_memory(self, vault_id: str | None = None, ttl: float = DEFAULT_TTL) -> Memory:
+    def new_memory(self, vault_id: str | None = None, ttl: float | None = None) -> Memory:
         """For one conversation. With a `vault_id`, its tokens are kept in that vault."""
         if vault_id is None:
             return Memory(self.store, secrets.token_hex(16))

@@ -8,7 +8,7 @@ from toolveil.call import Finding
 from toolveil.store.vault import MAX_TTL
 
 VaultId = Annotated[str, Field(min_length=1, max_length=256)]
-Seconds = Annotated[float, Field(gt=0, le=MAX_TTL, description="How long the vault lasts. Default: 3600.")]
+Seconds = Annotated[float, Field(gt=0, le=MAX_TTL, description="How long the vault lasts. Default: at least 3600.")]
 LONGEST_WAIT = 3600
 Patience = Annotated[
     float, Field(ge=0, le=LONGEST_WAIT, description="Seconds to wait for a reviewer. If they run out, it is blocked.")

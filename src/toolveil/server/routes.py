@@ -26,7 +26,6 @@ from toolveil.server.service import service_of
 from toolveil.server.waiting import Steps, for_caller, run_steps
 from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
 from toolveil.store.api_keys import ApiKey
-from toolveil.store.vault import DEFAULT_TTL
 
 Body = TypeVar("Body", bound=models.WithPolicy)
 Redactor = Annotated[ApiKey, Depends(KeyWith(Role.REDACT))]
@@ -80,7 +79,7 @@ async def redact(request: Request, key: Redactor) -> Response:
     """Replace personal data with tokens, and keep the values in a vault."""
 
     def work(pipeline: Pipeline, body: models.RedactRequest, sent: Any) -> Steps[dict[str, Any]]:
-        ttl = body.vault_ttl or (body.config and body.config.vault_ttl) or DEFAULT_TTL
+        ttl = body.vault_ttl or (body.config.vault_ttl if body.config else None)
         memory = pipeline.new_memory(body.vault_id or _new_id("vault"), ttl=ttl)
         result = yield from redact_messages(pipeline, memory, sent["messages"], _new_id("redact"), is_guard=False)
         metrics_of(request).count_findings(result.findings)

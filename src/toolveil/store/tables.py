@@ -4,7 +4,19 @@ import re
 import time
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, ColumnElement, Index, Integer, LargeBinary, MetaData, Table, Text, and_
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    and_,
+)
 
 from toolveil.errors import NotFound
 
@@ -104,6 +116,13 @@ vault_entries = Table(
     Column("encrypted", LargeBinary, nullable=False),
     # The vault's, from when the value is looked for in later calls. 0 while it is only a doubtful find.
     Column("version", BigInteger, nullable=False),
+    # The token is no longer restored. The value is still looked for.
+    Column("is_consumed", Boolean, nullable=False),
+    # Only where each token expires by itself: when the value was last redacted, and when the entry goes.
+    Column("issued_at", BigInteger),
+    Column("expires_at", BigInteger, index=True),
+    # A keyed hash of the outside party that the token was last sent to in the value's place.
+    Column("sent_to", Text),
     Index("ix_vault_entries_version", "scope", "version"),
 )
 

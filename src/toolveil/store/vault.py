@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -20,6 +20,8 @@ from toolveil.support.logs import log
 
 DEFAULT_TTL = 3600
 MAX_TTL = 366 * 86400
+_DAYS_UNUSED = 30
+_LONGEST_RETENTION = 36500  # days
 _SECONDS_BETWEEN_PURGES = 30
 _PARAMETERS_PER_QUERY = 5000
 _VAULTS_PER_PURGE = 500
@@ -31,16 +33,29 @@ _Row = sa.Row[*tuple[Any, ...]]
 
 _entry = vault_entries.c
 _IS_LIVE = sa.exists().where(vaults.c.scope == sa.bindparam("vault"), vaults.c.expires_at > sa.bindparam("now"))
-_IN_LIVE_VAULT = (_entry.scope == sa.bindparam("vault")) & _IS_LIVE
-_CHOSEN = _IN_LIVE_VAULT & _entry.token.in_(sa.bindparam("keys", expanding=True))
+_IS_CURRENT = _entry.expires_at.is_(None) | (_entry.expires_at > sa.bindparam("now"))
+_IN_LIVE_VAULT = (_entry.scope == sa.bindparam("vault")) & _IS_LIVE & _IS_CURRENT
+_CHOSEN = _IN_LIVE_VAULT & _entry.token.in_(sa.bindparam("keys", expanding=True)) & ~_entry.is_consumed
 _READ_NEWER = sa.select(_entry.token, _entry.encrypted, _entry.version).where(
     _IN_LIVE_VAULT, _entry.version > sa.bindparam("seen")
 )
-_READ = sa.select(_entry.token, _entry.encrypted, _entry.tag, _entry.version).where(_CHOSEN)
-_CONSUME = sa.delete(vault_entries).where(_CHOSEN).returning(_entry.token, _entry.encrypted)
+_REDEEMED = (_entry.token, _entry.encrypted, _entry.tag, _entry.version)
+_READ = sa.select(*_REDEEMED).where(_CHOSEN)
+_CONSUME = sa.update(vault_entries).where(_CHOSEN).values(is_consumed=True).returning(*_REDEEMED)
+_MARK_SENT = sa.update(vault_entries).where(_CHOSEN).values(sent_to=sa.bindparam("party")).returning(_entry.token)
+_SENT = sa.select(_entry.token).where(_CHOSEN, _entry.sent_to == sa.bindparam("party"))
 _TAGGED = _entry.tag.in_(sa.bindparam("keys", expanding=True))
-_BY_TAG = sa.select(_entry.tag, _entry.token, _entry.version).where(_TAGGED)
-_SPREAD = sa.update(vault_entries).where(_TAGGED).values(version=sa.bindparam("since")).returning(_entry.tag)
+_IS_SPENT = _entry.is_consumed | ~_IS_CURRENT
+_BY_TAG = sa.select(_entry.tag, _entry.token, _entry.version, _IS_SPENT.label("is_spent")).where(_TAGGED)
+_REMOVE = sa.delete(vault_entries).where(_TAGGED).returning(_entry.tag)
+_CHANGE = sa.update(vault_entries).where(_TAGGED).returning(_entry.tag)
+_SPREAD = _CHANGE.values(version=sa.bindparam("since"))
+_UNTIL = sa.bindparam("until", type_=sa.BigInteger)
+_REISSUE = _CHANGE.values(issued_at=sa.bindparam("now"), expires_at=_UNTIL)
+_LATEST = _entry.issued_at + sa.bindparam("retention", type_=sa.BigInteger)
+_PROLONG = _CHANGE.values(expires_at=sa.case((_LATEST < _UNTIL, _LATEST), else_=_UNTIL))
+_LAPSED = sa.select(_entry.tag).where(_entry.expires_at <= sa.bindparam("now")).limit(_PARAMETERS_PER_QUERY)
+_DROP_LAPSED = sa.delete(vault_entries).where(_entry.tag.in_(_LAPSED.with_for_update(skip_locked=True)))
 _EMPTY = sa.delete(vault_entries).where(_entry.scope.in_(sa.bindparam("keys", expanding=True)))
 _IS_EXPIRED = vaults.c.expires_at <= sa.bindparam("now")
 _IS_THIS = vaults.c.scope == sa.bindparam("vault")
@@ -51,7 +66,8 @@ _DROP_IF_EXPIRED = _DROP.where(_IS_THIS, _IS_EXPIRED)
 _LOCK = sa.select(vaults.c.scope).where(_IS_THIS).with_for_update()
 _RENEW = sa.text("""
     INSERT INTO vaults (scope, expires_at, version) VALUES (:vault, :expires_at, :now)
-    ON CONFLICT (scope) DO UPDATE SET expires_at = excluded.expires_at, version = vaults.version + 1
+    ON CONFLICT (scope) DO UPDATE SET version = vaults.version + 1, expires_at = CASE
+        WHEN :may_shorten OR excluded.expires_at > vaults.expires_at THEN excluded.expires_at ELSE vaults.expires_at END
     RETURNING version
 """)
 _ADVANCE = sa.update(vaults).where(_IS_THIS).values(version=vaults.c.version + 1).returning(vaults.c.version)
@@ -63,6 +79,17 @@ def _rows(connection: sa.Connection, statement: sa.Executable, keys: Collection[
     listed = list(keys)
     parts = (listed[start : start + _PARAMETERS_PER_QUERY] for start in range(0, len(listed), _PARAMETERS_PER_QUERY))
     return [row for part in parts for row in connection.execute(statement, given | {"keys": part})]
+
+
+def _microseconds(seconds: float) -> int:
+    return int(seconds * 1e6)
+
+
+class Life(NamedTuple):
+    """The microseconds that a token lasts after its last use, and at most after its value was last redacted."""
+
+    unused: int
+    retention: int
 
 
 class Vaults:
@@ -77,11 +104,18 @@ class Vaults:
         forks.register(in_child=self._forget_purger)
         self._try_to_purge()
 
-    def open(self, account: str, policy: str, vault_id: str, ttl: float = DEFAULT_TTL) -> "Vault":
-        if not 0 < ttl <= MAX_TTL:
+    def open(self, account: str, policy: str, vault_id: str, ttl: float | None = None) -> "Vault":
+        if ttl is not None and not 0 < ttl <= MAX_TTL:
             raise ValueError(f"a vault's ttl is above 0 and at most {MAX_TTL} seconds")
         self.keep_purged()
         return Vault(self, self.keys.digest("vault", account, policy, vault_id).hex()[:32], ttl)
+
+    def open_lasting(self, account: str, policy: str, name: str, retention_days: float | None) -> "Vault":
+        """A vault that no conversation ends, so each token expires by itself. No id given to `open` reaches it."""
+        self.keep_purged()
+        days = (_DAYS_UNUSED, retention_days or _LONGEST_RETENTION)
+        life = Life(*(_microseconds(min(count, _LONGEST_RETENTION) * 86400) for count in days))
+        return Vault(self, self.keys.digest("lasting vault", account, policy, name).hex()[:32], None, life)
 
     def keep_purged(self) -> None:
         if not self._purger:
@@ -90,7 +124,7 @@ class Vaults:
             self._purger = purger
 
     def purge(self) -> None:
-        while self._drop_some_expired():
+        while self._drop_some_expired() or self._drop_some_lapsed():
             self.needs_scrub = True
         if self.needs_scrub:
             self.needs_scrub = False  # first, so that a deletion during the scrub is not forgotten
@@ -138,6 +172,12 @@ class Vaults:
             connection.execute(_EMPTY, {"keys": expired})
         return bool(expired)
 
+    def _drop_some_lapsed(self) -> bool:
+        """The same, for tokens that expire by themselves."""
+        with self.database.begin() as connection:
+            at = {"now": now()}
+            return bool(connection.scalars(_LAPSED, at).all() and connection.execute(_DROP_LAPSED, at).rowcount)
+
     def _empty_log(self) -> bool:
         """Empty SQLite's log, which holds the pages as they were. False if a reader still needs it."""
         if not self.database.is_sqlite:
@@ -152,10 +192,13 @@ class Vaults:
 
 
 class Vault:
-    """One account's, policy's and id's tokens. It expires `ttl` seconds after a value was last redacted into it."""
+    """One account's, policy's and id's tokens. It expires `ttl` seconds after a value was last redacted into it.
 
-    def __init__(self, owner: Vaults, scope: str, ttl: float) -> None:
-        self._owner, self._keys, self._scope, self._ttl = owner, owner.keys, scope, ttl
+    Without a `ttl` that is an hour, or as long as it had left. With a `life`, each token expires by itself.
+    """
+
+    def __init__(self, owner: Vaults, scope: str, ttl: float | None, life: Life | None = None) -> None:
+        self._owner, self._keys, self._scope, self._ttl, self._life = owner, owner.keys, scope, ttl, life
 
     def _where(self) -> dict[str, Any]:
         return {"vault": self._scope, "now": now()}
@@ -181,39 +224,68 @@ class Vault:
         """Each value's token. All but the `doubtful` values spread from now on."""
         unissued = self._by_tag(values)
         tokens: dict[str, str] = {}
+        spreading = {tag for tag, value in unissued.items() if value not in doubtful}
         database, where = self._owner.database, self._where()
+        issued_at, until = (where["now"], where["now"] + min(self._life)) if self._life else (None, None)
         # The call's audit record follows, and its sync takes this commit to disk too.
         with database.begin(durable=False) as connection:
             if connection.execute(_DROP_IF_EXPIRED, where).first():
                 connection.execute(_EMPTY, {"keys": [self._scope]})
                 self._owner.needs_scrub = True
-            version = connection.execute(_RENEW, where | {"expires_at": now() + int(self._ttl * 1e6)}).scalar_one()
+            version = self._renew(connection)
             for _ in range(_MOST_COLLISIONS):
-                entries = _rows(connection, _BY_TAG, unissued)
-                confirmed = [tag for tag, _, since in entries if since == _DOUBTFUL and unissued[tag] not in doubtful]
+                entries = _rows(connection, _BY_TAG, unissued, **where)
+                # A token that was consumed or has expired never comes back. Its value goes on under a new one.
+                if spent := {entry.tag: entry.version for entry in entries if entry.is_spent}:
+                    spreading.update(tag for tag, since in spent.items() if since != _DOUBTFUL)
+                    _rows(connection, _REMOVE, spent)
+                    self._owner.needs_scrub = True
+                kept = {entry.tag: entry for entry in entries if not entry.is_spent}
+                confirmed = [tag for tag in kept.keys() & spreading if kept[tag].version == _DOUBTFUL]
                 _rows(connection, _SPREAD, confirmed, since=version)
-                tokens |= {unissued.pop(tag): token for tag, token, _ in entries}
+                tokens |= {unissued.pop(tag): entry.token for tag, entry in kept.items()}
+                _rows(connection, _REISSUE, kept if self._life else (), now=issued_at, until=until)
                 if not unissued:
                     return tokens
                 # A row whose token is taken is left out, and the next round sees that.
                 rows = []
                 for tag, value in unissued.items():
-                    token, since = new_token(values[value], present), _DOUBTFUL if value in doubtful else version
-                    rows.append((self._scope, token, tag, self._keys.encrypt(value, self._scope, token), since))
+                    token, since = new_token(values[value], present), version if tag in spreading else _DOUBTFUL
+                    encrypted = self._keys.encrypt(value, self._scope, token)
+                    rows.append((self._scope, token, tag, encrypted, since, False, issued_at, until, None))
                 database.add_rows_within(connection.connection, {vault_entries.name: rows})
         raise StoreError("the vault could not issue a token")
+
+    def _renew(self, connection: sa.Connection) -> int:
+        """Locks the vault, making it if need be, and returns its new version."""
+        left = self._life.unused if self._life else _microseconds(self._ttl or DEFAULT_TTL)
+        renewal = {"expires_at": now() + left, "may_shorten": self._ttl is not None}
+        return int(connection.execute(_RENEW, self._where() | renewal).scalar_one())
 
     def spread(self, values: Collection[str]) -> None:
         """Those of the values that are here as doubtful finds spread from now on. The vault lives no longer for it."""
         if not values:
             return
         with self._owner.database.begin() as connection:
-            self._confirm(connection, _rows(connection, _BY_TAG, self._by_tag(values)))
+            self._confirm(connection, _rows(connection, _BY_TAG, self._by_tag(values), **self._where()))
 
     def _confirm(self, connection: sa.Connection, entries: Iterable[_Row]) -> None:
         tags = [entry.tag for entry in entries if entry.version == _DOUBTFUL]
         if tags and (version := connection.scalar(_ADVANCE, {"vault": self._scope})):
             _rows(connection, _SPREAD, tags, since=version)
+
+    def _lock(self, connection: sa.Connection) -> None:
+        if not self._owner.database.is_sqlite:
+            connection.execute(_LOCK, self._where())
+
+    def mark_sent(self, tokens: Collection[str], party: str) -> None:
+        with self._owner.database.begin(durable=False) as connection:
+            self._lock(connection)
+            _rows(connection, _MARK_SENT, tokens, party=party, **self._where())
+
+    def sent_among(self, tokens: Collection[str], party: str) -> set[str]:
+        with self._owner.database.begin(durable=False) as connection:
+            return {token for (token,) in _rows(connection, _SENT, tokens, party=party, **self._where())}
 
     @contextmanager
     def redeem(
@@ -221,14 +293,16 @@ class Vault:
     ) -> Iterator[dict[str, str]]:
         """The values of those tokens that are here. If the block raises, none is consumed and none spreads."""
         with self._owner.audit.transaction() as transaction:
-            connection, statement = transaction.connection, _CONSUME if consume else _READ
-            if consume and not self._owner.database.is_sqlite:
-                connection.execute(_LOCK, self._where())
-            rows = _rows(connection, statement, tokens, **self._where())
+            connection = transaction.connection
+            if consume:
+                self._lock(connection)
+            rows = _rows(connection, _CONSUME if consume else _READ, tokens, **self._where())
             values = self._decrypted(rows)
             yield values
-            if spread and not consume:
+            if rows and self._life:
+                until = now() + self._life.unused
+                self._renew(connection)
+                _rows(connection, _PROLONG, [row.tag for row in rows], until=until, retention=self._life.retention)
+            if spread:
                 self._confirm(connection, rows)
             transaction.entries.append(entry(values))
-        if consume and values:
-            self._owner.needs_scrub = True

@@ -10,11 +10,11 @@ from toolveil.pipeline.review_queue import Queue
 from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.keys import make_audit_key
-from toolveil.store.tables import audit_records, notes, now
+from toolveil.store.tables import audit_records, notes, now, vault_entries
 
 
 def apply_retention(store: Store, days: float | None) -> Erased:
-    """Delete expired held calls and grants and, with `days`, every account's older originals and notes."""
+    """Delete expired held calls and grants and, with `days`, every account's older originals, notes and MCP tokens."""
     held_calls = Queue(store).expire()
     drop_expired_grants(store)
     if days is None:
@@ -25,9 +25,11 @@ def apply_retention(store: Store, days: float | None) -> Erased:
     originals = erase_originals(store, [audit_records.c.at < cutoff], {"retention_days": days})
     with store.database.begin() as connection:
         old_notes = connection.execute(notes.delete().where(notes.c.at < cutoff)).rowcount
-    if originals or old_notes:
+        # These expire by themselves, but may be from before the period was set.
+        tokens = connection.execute(vault_entries.delete().where(vault_entries.c.issued_at < cutoff)).rowcount
+    if originals or old_notes or tokens:
         store.vaults.scrub()
-    return Erased(originals, held_calls=held_calls, notes=old_notes)
+    return Erased(originals, tokens, held_calls, old_notes)
 
 
 def rotate_audit_key(store: Store, private_folder: Path) -> Path:

@@ -134,7 +134,7 @@ CREATE TABLE vault_entries (
 	scope TEXT NOT NULL,
 	token TEXT NOT NULL,
 	tag TEXT NOT NULL,
-	encrypted BLOB NOT NULL, version BIGINT DEFAULT '1' NOT NULL,
+	encrypted BLOB NOT NULL, version BIGINT DEFAULT '1' NOT NULL, is_consumed BOOLEAN DEFAULT 0 NOT NULL, issued_at BIGINT, expires_at BIGINT, sent_to TEXT,
 	PRIMARY KEY (scope, token),
 	UNIQUE (tag)
 );
@@ -169,8 +169,10 @@ CREATE INDEX ix_audit_records_call_id ON audit_records (call_id);
 
 CREATE INDEX ix_reviews_expires_at ON reviews (expires_at);
 
+CREATE INDEX ix_vault_entries_expires_at ON vault_entries (expires_at);
+
 CREATE INDEX ix_vault_entries_version ON vault_entries (scope, version);
 
 CREATE INDEX ix_vaults_expires_at ON vaults (expires_at);
 
-INSERT INTO alembic_version VALUES ('0005');
+INSERT INTO alembic_version VALUES ('0006');
