@@ -87,3 +87,24 @@ def test_shapes(item, arguments):
 def test_what_is_no_call(item, problem):
     with pytest.raises(ValueError, match=problem):
         read_call(item)
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"type": "function_call", "namespace": "web", "name": "search", "arguments": "{}"},
+        {"type": "custom_tool_call", "namespace": "web", "name": "search", "input": "text"},
+        {"type": "tool_use", "toolset_name": "web", "namespace": None, "name": "search", "input": {}},
+        {"namespace": "web", "function": {"name": "search", "arguments": "{}"}},
+        {"namespace": "web", "tool_name": "search"},
+        {"namespace": "", "tool_name": "web.search"},
+    ],
+)
+def test_a_tool_in_a_group_has_the_groups_name_before_its_own(item):
+    assert read_call(item).name == "web.search"
+
+
+@pytest.mark.parametrize("group", [["web"], 0, False])
+def test_a_group_that_is_no_string_is_refused(group):
+    with pytest.raises(ValueError, match='"namespace" is a string'):
+        read_call({"namespace": group, "tool_name": "search"})

@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -23,6 +24,19 @@ def test_all_results_share_one_message_and_failures_are_errors(gateway):
     assert message["content"][0]["content"] == MIRA
     outcomes = [(block["tool_use_id"], block["is_error"]) for block in message["content"]]
     assert outcomes == [("id_echo", False), ("id_web_search", True), ("id_other", True)]
+
+
+def test_a_toolsets_member_goes_by_its_full_name_and_its_result_names_the_toolset(make_gateway):
+    gateway, received = make_gateway(tools={"search": {"allow": ["text"]}}), {}
+    functions = {
+        name: partial(lambda name, text: received.update({name: text}), name) for name in ("search", "web.search")
+    }
+    content = [use("search", text=MIRA) | {"toolset_name": name} for name in (None, "web", "other")]
+    [message] = run_tool_calls(gateway, content, functions)
+
+    assert received == {"search": MIRA, "web.search": "<EMAIL_1>"}
+    outcomes = [(block.get("toolset_name", "none"), block["is_error"]) for block in message["content"]]
+    assert outcomes == [("none", False), ("web", False), ("other", True)]
 
 
 def test_a_whole_response_in_place_of_its_content_is_named(gateway):

@@ -127,3 +127,27 @@ def test_the_example():
     desk, agent = result.stdout.splitlines()
     assert re.search(r"I am \[PERSON_NAME_\w{8}\], \[PHONE_\w{8}\]\.", desk)
     assert f"Mira Holt, {PHONE}" in agent
+
+
+def responses_call(name, arguments, **more):
+    return ResponseFunctionToolCall(
+        type="function_call", call_id="c", name=name, arguments=json.dumps(arguments), **more
+    )
+
+
+def test_a_namespaces_tool_has_its_own_policy_function_and_schema(run, make_gateway, received):
+    gateway = make_gateway(tools={"mail": {"allow": ["to"]}, "web.mail": {"reshape": ["to"]}})
+    tools = [{"type": "namespace", "name": "web", "description": "", "tools": [{"type": "function", **MAIL}]}]
+    functions = {"mail": lambda to: received.append(("bare", to)), "web.mail": lambda to: received.append(("web", to))}
+    caller = {"type": "program", "caller_id": "p"}
+
+    [item] = run(
+        gateway, [responses_call("mail", {"to": EMAIL}, namespace="web", caller=caller)], functions, tools=tools
+    )
+    assert (received, item["caller"]) == ([("web", "user1@redacted.invalid")], caller)
+    [item] = run(gateway, [responses_call("mail", {"to": EMAIL}, namespace="other")], functions, tools=tools)
+    assert "no such tool" in item["output"]
+    assert "caller" not in item
+    # How a deferred tool outside any namespace is called.
+    run(gateway, [responses_call("mail", {"to": EMAIL}, namespace="mail")], functions, tools=tools)
+    assert received[1:] == [("bare", EMAIL)]

@@ -305,3 +305,14 @@ def test_tool_calls_answers_as_the_command_does(server, cli):
     replies = [server.post("tool-calls", **call) for call in calls]
     assert replies == list(map(json.loads, lines))
     assert [reply.get("arguments") for reply in replies] == [{"to": "<EMAIL_1>"}, '{"to": "<EMAIL_1>"}', None]
+
+
+def test_a_tool_in_a_namespace_or_toolset_does_not_get_the_bare_names_policy(server):
+    use = {"type": "tool_use", "id": "t", "name": "send_email", "toolset_name": "web", "input": {"to": EMAIL}}
+    call = {"type": "function_call", "name": "send_email", "namespace": "web", "arguments": {"to": EMAIL}}
+    reply = server.post("tool-calls", policy="tools", **call)
+    assert (reply["tool_name"], reply["arguments"]) == ("web.send_email", {"to": "m***@example.com"})
+    [message] = server.post("pii/redact", policy="tools", messages=said([use]))["messages"]
+    [token] = re.findall(TOKEN, json.dumps(message))
+    assert message["content"] == [use | {"input": {"to": token}}]
+    assert server.send("pii/redact", {"messages": said([use | {"toolset_name": 1}])}).status_code == 422

@@ -29,7 +29,18 @@ def read_call(item: Any) -> ToolCall:
     # In any other record "name" may be a person's, and a tool's name is reported as it is.
     if not given and call is item and "tool_name" not in call:
         raise ValueError('a call with a "name" needs "arguments" or "input"')
-    return ToolCall(name, next((call[key] for key in given if call[key] is not None), {}))
+    arguments: Any = next((call[key] for key in given if call[key] is not None), {})
+    return ToolCall(full_name(name, call, item), arguments)
+
+
+def full_name(name: str, *holders: Mapping[Any, Any]) -> str:
+    """`web.search`, for a tool of an OpenAI namespace or an Anthropic toolset. `holders` are the objects around it."""
+    groups = ((key, holder.get(key)) for holder in holders for key in ("namespace", "toolset_name"))
+    key, group = next((pair for pair in groups if pair[1] not in (None, "")), ("", ""))
+    if not isinstance(group, str):
+        raise ValueError(f'a call\'s "{key}" is a string')
+    # OpenAI gives a deferred tool that is in no namespace its own name for one.
+    return f"{group}.{name}" if group and (key, group) != ("namespace", name) else name
 
 
 def _unwrapped(item: Any) -> Any:

@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
+from toolveil.formats.calls import full_name
 from toolveil.payload import Path
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking", "tool_use", "tool_result")
 
 
-def tool_calls_in(message: dict[str, Any]) -> Iterator[tuple[Path, dict[Any, Any]]]:
-    """The path of each call's arguments, and the object that holds them beside the tool's name."""
+def tool_calls_in(message: dict[str, Any]) -> Iterator[tuple[Path, str, dict[Any, Any]]]:
+    """The path of each call's arguments, the tool's full name, and the object that holds the arguments."""
     for place in _call_places(message):
         holder = value_at(message, place)
         if isinstance(holder, dict) and isinstance(holder.get("name"), str):
-            yield from [((*place, key), holder) for key in ("arguments", "input") if key in holder][:1]
+            name = full_name(holder["name"], holder, value_at(message, place[:2]))
+            yield from [((*place, key), name, holder) for key in ("arguments", "input") if key in holder][:1]
 
 
 def media_in(body: dict[str, Any]) -> Iterator[tuple[Path, str]]:

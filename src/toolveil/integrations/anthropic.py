@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
-from toolveil.formats.calls import ToolCall
 from toolveil.gateway import Gateway
-from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict
+from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict, echoed
 from toolveil.session import Session
 from toolveil.support.offload import offload
 
@@ -20,7 +19,7 @@ def run_tool_calls(
     comes back with `is_error`, and its function does not run.
     """
     toolbox, uses = Toolbox(guard, functions, _schemas(tools)), _uses(content)
-    return _messages(uses, [toolbox.run(_read(use)) for use in uses])
+    return _messages(uses, [toolbox.run(use) for use in uses])
 
 
 async def arun_tool_calls(
@@ -28,7 +27,7 @@ async def arun_tool_calls(
 ) -> list[Any]:
     """As `run_tool_calls`. The calls run at the same time, and the functions may be async."""
     toolbox, uses = Toolbox(guard, functions, _schemas(tools)), await offload(_uses, content)
-    return _messages(uses, await asyncio.gather(*(toolbox.arun(_read(use)) for use in uses)))
+    return _messages(uses, await asyncio.gather(*(toolbox.arun(use) for use in uses)))
 
 
 def _uses(content: Iterable[Any]) -> list[dict[str, Any]]:
@@ -39,10 +38,6 @@ def _uses(content: Iterable[Any]) -> list[dict[str, Any]]:
     return [block for block in blocks if block.get("type") == "tool_use"]
 
 
-def _read(use: dict[str, Any]) -> ToolCall:
-    return ToolCall(use.get("name") or "", use.get("input") or {})
-
-
 def _schemas(tools: Iterable[Any]) -> dict[str, Any]:
     return {tool["name"]: tool.get("input_schema") for tool in map(as_dict, tools) if "name" in tool}
 
@@ -50,6 +45,7 @@ def _schemas(tools: Iterable[Any]) -> dict[str, Any]:
 def _messages(uses: list[dict[str, Any]], outcomes: list[Outcome]) -> list[Any]:
     results = [
         {"type": "tool_result", "tool_use_id": use["id"], "content": outcome.text, "is_error": outcome.is_error}
+        | echoed(use, "toolset_name")
         for use, outcome in zip(uses, outcomes, strict=True)
     ]
     return [{"role": "user", "content": results}] if results else []

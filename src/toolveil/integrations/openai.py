@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
-from toolveil.formats.calls import ToolCall, read_call
+from toolveil.formats.calls import full_name
 from toolveil.gateway import Gateway
-from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict
+from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict, echoed
 from toolveil.session import Session
 
 _CHAT_CALLS = ("function", "custom")
@@ -22,7 +22,7 @@ def run_tool_calls(
     schemas. A blocked call comes back as an error message, and its function does not run.
     """
     toolbox = Toolbox(guard, functions, _schemas(tools))
-    return [_message(item, toolbox.run(_read(item), free_text=_is_custom(item))) for item in _calls(calls)]
+    return [_message(item, toolbox.run(item, free_text=_is_custom(item))) for item in _calls(calls)]
 
 
 async def arun_tool_calls(
@@ -30,7 +30,7 @@ async def arun_tool_calls(
 ) -> list[Any]:
     """As `run_tool_calls`. The calls run at the same time, and the functions may be async."""
     toolbox, items = Toolbox(guard, functions, _schemas(tools)), _calls(calls)
-    outcomes = await asyncio.gather(*(toolbox.arun(_read(item), free_text=_is_custom(item)) for item in items))
+    outcomes = await asyncio.gather(*(toolbox.arun(item, free_text=_is_custom(item)) for item in items))
     return list(map(_message, items, outcomes))
 
 
@@ -41,24 +41,23 @@ def _calls(items: Iterable[Any] | None) -> list[dict[str, Any]]:
     ]
 
 
-def _read(item: dict[str, Any]) -> ToolCall:
-    """A model can write a call with no name. It still needs an answer, which is that there is no such tool."""
-    try:
-        return read_call(item)
-    except ValueError:
-        return ToolCall("", {})
-
-
 def _is_custom(item: dict[str, Any]) -> bool:
     return str(item.get("type")).startswith("custom")
 
 
 def _schemas(tools: Iterable[Any]) -> dict[str, Any]:
     definitions = (tool.get("function") or tool for tool in map(as_dict, tools))
-    return {definition["name"]: definition.get("parameters") for definition in definitions if "name" in definition}
+    schemas: dict[str, Any] = {}
+    for definition in definitions:
+        is_group = definition.get("type") == "namespace"
+        group = {"namespace": definition["name"]} if is_group else {}
+        members = map(as_dict, definition["tools"]) if is_group else [definition]
+        schemas |= {full_name(tool["name"], group): tool.get("parameters") for tool in members if "name" in tool}
+    return schemas
 
 
 def _message(item: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     if item.get("type") in _RESPONSES_CALLS:
-        return {"type": f"{item['type']}_output", "call_id": item["call_id"], "output": outcome.text}
+        message = {"type": f"{item['type']}_output", "call_id": item["call_id"], "output": outcome.text}
+        return message | echoed(item, "caller")
     return {"role": "tool", "tool_call_id": item["id"], "content": outcome.text}

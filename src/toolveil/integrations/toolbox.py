@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from toolveil.errors import Blocked
-from toolveil.formats.calls import ToolCall
+from toolveil.formats.calls import ToolCall, read_call
 from toolveil.gateway import Gateway, current_session
 from toolveil.session import Session
 from toolveil.support.offload import offload
@@ -36,14 +36,28 @@ def as_dict(item: Any) -> Any:
     return item.model_dump(exclude_none=False, warnings=False) if isinstance(item, BaseModel) else item
 
 
+def echoed(item: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """A member of the call that its result has to repeat."""
+    return {key: item[key]} if item.get(key) else {}
+
+
+def _read(item: Mapping[str, Any]) -> ToolCall:
+    """A model can write a call with no name. It still needs an answer, which is that there is no such tool."""
+    try:
+        return read_call(item)
+    except ValueError:
+        return ToolCall("", {})
+
+
 class Toolbox:
     def __init__(self, guard: Gateway | Session, functions: Functions, schemas: Mapping[str, Any]) -> None:
         self._session = current_session(guard) if isinstance(guard, Gateway) else guard
         self._functions = functions if isinstance(functions, Mapping) else {f.__name__: f for f in functions}
         self._schemas = schemas
 
-    def run(self, call: ToolCall, *, free_text: bool = False) -> Outcome:
+    def run(self, item: Mapping[str, Any], *, free_text: bool = False) -> Outcome:
         """An exception from the function itself goes to the caller: its text is not ours to show to a model."""
+        call = _read(item)
 
         def dispatch(arguments: Any) -> Any:
             result = self._bound(call.name, arguments, free_text)()
@@ -59,7 +73,9 @@ class Toolbox:
         except (Blocked, _Unusable) as error:
             return _failure(error)
 
-    async def arun(self, call: ToolCall, *, free_text: bool = False) -> Outcome:
+    async def arun(self, item: Mapping[str, Any], *, free_text: bool = False) -> Outcome:
+        call = _read(item)
+
         async def dispatch(arguments: Any) -> Any:
             function = await offload(self._bound, call.name, arguments, free_text)
             result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)

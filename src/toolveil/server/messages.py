@@ -51,7 +51,12 @@ def redact_messages(
     Only `/v1/guard` honours `observe`, and reports spans.
     """
     request = partial(Request, trace_id=trace_id, purpose="message", may_observe=is_guard)
-    calls = {path: request(name, arguments) for path, name, arguments in _take_tool_calls(messages)}
+    try:
+        taken = list(_take_tool_calls(messages))
+    except ValueError as error:
+        raise pipeline.refuse(str(error), MESSAGES) from None
+    calls = {path: request(name, arguments) for path, name, _, arguments in taken}
+    written_names = {path: written for path, _, written, _ in taken}
     if len(calls) > MOST_TOOL_CALLS:
         raise pipeline.refuse(f"a request holds at most {MOST_TOOL_CALLS} tool calls", MESSAGES, Cause.POLICY)
     pieces = {(): request(MESSAGES, {"messages": messages}, find_media=media_in), **calls}
@@ -63,7 +68,7 @@ def redact_messages(
             result.spans += _spans(path, redaction.reading.scan, redaction.decisions)
         result.findings += call.findings
         if path:
-            value_at(result.messages, path[1:-1]).update({"name": call.tool_name, path[-1]: call.arguments})
+            value_at(result.messages, path[1:-1]).update({"name": written_names[path], path[-1]: call.arguments})
         else:
             result.messages = call.arguments["messages"]
     result.messages = complete(result.messages)
@@ -71,12 +76,12 @@ def redact_messages(
     return result
 
 
-def _take_tool_calls(messages: Messages) -> Iterator[tuple[Path, str, Any]]:
-    """Each call's name and arguments, and the path at which those leave a gap."""
+def _take_tool_calls(messages: Messages) -> Iterator[tuple[Path, str, str, Any]]:
+    """The path at which each call leaves a gap, its tool's full name, and the name and arguments that stood there."""
     for index, message in enumerate(messages):
-        for path, holder in tool_calls_in(message):
-            if holder["name"] != MESSAGES:
-                yield ("messages", index, *path), holder["name"], holder[path[-1]]
+        for path, name, holder in tool_calls_in(message):
+            if name != MESSAGES:
+                yield ("messages", index, *path), name, holder["name"], holder[path[-1]]
                 holder["name"] = holder[path[-1]] = None
 
 
