@@ -27,3 +27,5 @@ class SanitizedCall:
     findings: tuple[Finding, ...]
     status: Literal["allowed", "observed", "bypassed"]
     call_id: str
+    # For the agent, beside the tool's result: which arguments held placeholders. Empty if none did.
+    note: str = ""

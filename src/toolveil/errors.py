@@ -65,6 +65,10 @@ class Blocked(ToolveilError):
         self.call_id = ""
         self.findings: tuple[Finding, ...] = ()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # The subclasses are made from other things than the `args` that they keep.
+        return BaseException.__new__, (type(self), *self.args), self.__dict__
+
     @property
     def for_agent(self) -> str:
         """The text to return to the model in place of the tool's result."""

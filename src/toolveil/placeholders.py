@@ -31,6 +31,18 @@ def placeholder_pattern(category_names: Iterable[str], style: Style | None) -> r
     return re.compile("|".join(forms))
 
 
+def token_shape(category_names: Iterable[str]) -> re.Pattern[str]:
+    """A token, also in another case, without brackets, with Markdown's escapes, or with its digits `cut` short."""
+    names = "|".join(sorted(category_names, key=len, reverse=True)).replace("_", r"\\?_")
+    return re.compile(
+        r"(?:(?P<escaped>\\\[)(?=[\w\\]{1,100}\\\])|(?P<open>\[)|(?<![a-z0-9]))"
+        rf"(?P<name>(?<=\[)[a-z]\w{{0,39}}(?=_[0-9a-f]{{8}}\])|{names})\\?_"
+        r"(?:(?P<digits>[0-9a-f]{8})(?![a-z0-9])|(?P<cut>[0-9a-f]{0,12}+(?![a-z0-9])(?:\.\.\.|…)?))"
+        r"(?(escaped)\\\]|(?(open)\]?))",
+        re.IGNORECASE | re.ASCII,
+    )
+
+
 def new_token(category: str, *taken: Container[str]) -> str:
     while True:
         token = f"[{category}_{secrets.token_hex(4).upper()}]"

@@ -88,11 +88,10 @@ class Session:
 
     def prepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
         """Redacted arguments, which may hold pydantic models, dataclasses, dates and the like, and keep their types."""
-        return self._pipeline.run(Request(tool_name, arguments, schema, has_objects=True), self._memory).arguments
+        return prepare_call(self, tool_name, arguments, schema).arguments
 
     async def aprepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
-        request = Request(tool_name, arguments, schema, has_objects=True)
-        return (await self._pipeline.arun(request, self._memory)).arguments
+        return (await aprepare_call(self, tool_name, arguments, schema)).arguments
 
     def receive(self, tool_name: str, result: Any) -> Any:
         """A tool's result as the agent should see it.
@@ -134,6 +133,10 @@ class Session:
         return self._pipeline.restore.everywhere(value, self._memory, once=once)
 
 
+def _to_run(tool_name: str, arguments: Any, schema: Mapping[str, Any] | None) -> Request:
+    return Request(tool_name, arguments, schema, has_objects=True, will_run=True)
+
+
 def _result(tool_name: str, result: Any) -> Request:
     return Request(tool_name, result, purpose="result", has_objects=True)
 
@@ -144,6 +147,17 @@ def _result(tool_name: str, result: Any) -> Request:
 def entered_session(pipeline: Pipeline) -> Session | None:
     """The innermost of this pipeline's sessions whose `with` block the caller is in."""
     return next((session for session in reversed(_entered.get()) if session._pipeline is pipeline), None)
+
+
+def prepare_call(session: Session, tool_name: str, arguments: Any, schema: Mapping[str, Any] | None) -> SanitizedCall:
+    """As `Session.prepare`, with the `note` for the tool's message."""
+    return session._pipeline.run(_to_run(tool_name, arguments, schema), session._memory)
+
+
+async def aprepare_call(
+    session: Session, tool_name: str, arguments: Any, schema: Mapping[str, Any] | None
+) -> SanitizedCall:
+    return await session._pipeline.arun(_to_run(tool_name, arguments, schema), session._memory)
 
 
 def memory_of(session: Session) -> Memory:

@@ -40,7 +40,7 @@ def test_an_inside_tool_gets_real_arguments_and_the_model_a_redacted_result(sess
 def test_a_token_is_restored_only_at_the_named_path_and_of_the_named_category(session, record):
     email, phone = record["email"], record["phone"]
     arguments = {"to": [email, phone, b64(email), {email: 1}], "body": email}
-    assert session.prepare("send_email", arguments) == {"to": [EMAIL, phone, b64(email), {email: 1}], "body": email}
+    assert session.prepare("send_email", arguments) == {"to": [EMAIL, phone, b64(email), {EMAIL: 1}], "body": email}
     assert session.prepare("send_email", f'{{"to":"{email}"}}') == f'{{"to":"{EMAIL}"}}'
 
 
@@ -49,7 +49,7 @@ def test_a_restored_value_does_not_come_back_to_the_model(session, record):
     assert result == f"sent to {record['email']}"
 
 
-@pytest.mark.parametrize("tool", ["search", "lookup", "send_tweet"])
+@pytest.mark.parametrize("tool", ["search", "send_tweet"])
 def test_no_other_tool_obtains_a_value_by_quoting_a_token(session, record, tool):
     arguments = {"to": record["email"]}
     assert session.prepare(tool, arguments) == arguments
@@ -58,9 +58,11 @@ def test_no_other_tool_obtains_a_value_by_quoting_a_token(session, record, tool)
 
 def test_a_guessed_or_foreign_token_gives_nothing(gateway, session, record):
     relabelled = record["phone"].replace("PHONE", "EMAIL")
-    guesses = {"to": ["[EMAIL_00000000]", "<EMAIL_1>", relabelled]}
-    assert session.prepare("send_email", guesses) == guesses
-    assert gateway.session().prepare("send_email", {"to": record["email"]}) == {"to": record["email"]}
+    for guess in ("[EMAIL_00000000]", "<EMAIL_1>", relabelled):
+        with pytest.raises(Blocked, match="EMAIL placeholder at to has expired, was altered or is not from"):
+            session.prepare("send_email", {"to": guess})
+    with pytest.raises(Blocked, match="not from this conversation"):
+        gateway.session().prepare("send_email", {"to": record["email"]})
     assert gateway.redact("send_email", {"to": record["email"]}).arguments == {"to": record["email"]}
 
 

@@ -32,7 +32,6 @@ def load(tmp_path):
         ("[tools.t]\nbypass = true\nblock = ['a']", "no effect"),
         ("[tools.t]\nattachments = [{categories = ['EMAIL']}]", "paths and no categories"),
         ("[tools.t]\nrestore = [{path = 'to', categories = ['EMAIL']}]", "needs inside = true"),
-        ("[tools.t]\ninside = true\nrestore = ['to']", "both a path and categories"),
         ("[custom.A]\npattern = '(?<=a)b'", "custom.A.pattern: not an RE2 pattern"),
         ("[custom.A]", "give a pattern"),
         ("[custom.A]\nwords = 'a'\n[custom.a]\nwords = 'b'", "the same name"),

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Calls that wait for a person. All but `list` need TOOLVEIL_KEY.", no_args_is_help=True)
 
 IdArgument = Annotated[str, typer.Argument(help="The call's id, as `list` shows it.")]
-_STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yellow"}
+_STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yellow", "restored": "bold white on red"}
 
 
 @app.command("list")
@@ -106,4 +106,6 @@ def _print(shown: "Shown") -> None:
     for finding in shown.findings:
         if finding.action == "passed":
             terminal.print(one_line(f"the policy lets the real {finding.category} at {finding.path} through"))
+        if finding.action == "restored":
+            terminal.print(one_line(f"the tool will get the real value of {finding.placeholder} at {finding.path}"))
     terminal.print(Text("arguments: ", "cyan") + one_line(shown.arguments))

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolveil.payload import jsontext
 from toolveil.payload.fields import KEY, Field, Path
+from toolveil.payload.layers import JsonString
 from toolveil.payload.views import Edit, Spellings, View, apply_edits
 
 # A view, with the path of the text in the arguments that it was decoded from, and whether that text is a key.
@@ -37,11 +38,19 @@ def range_as_sent(field: Field, start: int, end: int) -> tuple[int, int]:
     """Where a stretch of the field stands in the string that was sent, below every layer. Base64 counts as a whole."""
     while field.inside:
         field, start, end = field.inside
-    view = field.view
-    while view.parent:
+    return _lifted(field.view, start, end, ())[1:]
+
+
+def as_written(field: Field, start: int, end: int) -> tuple[str, int, int]:
+    """The field's own string with its escapes still in it, and where a stretch of the field stands there."""
+    return _lifted(field.view, start, end, (JsonString,))
+
+
+def _lifted(view: View, start: int, end: int, up_to: tuple[type[View], ...]) -> tuple[str, int, int]:
+    while view.parent and not isinstance(view, up_to):
         edits = view.lift([Edit(start, end, "")], {})
         view, start, end = view.parent, edits[0].start, edits[-1].end
-    return start, end
+    return view.text, start, end
 
 
 def outermost_path(value: Any, path: Path) -> Path:

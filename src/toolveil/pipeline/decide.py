@@ -1,10 +1,10 @@
 """What a tool's policy makes of each span: redact it, let it pass, or block the call."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache, partial
 from itertools import accumulate, count
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from toolveil import categories
 from toolveil.call import Action, Finding
@@ -14,11 +14,14 @@ from toolveil.errors import Blocked, Cause
 from toolveil.payload import Field, Kind, Path, Payload
 from toolveil.pipeline.paths import Paths, shape_change
 from toolveil.pipeline.request import Purpose, Request
-from toolveil.placeholders import placeholder_pattern
-from toolveil.policy import Policy, Selector, ToolPolicy, compile_pattern
+from toolveil.placeholders import placeholder_pattern, token_shape
+from toolveil.policy import Allowance, Policy, Selector, ToolPolicy, compile_pattern
 
 # The (category, comparable value) pairs that a conversation was told about.
 Declared = Container[tuple[str, str]]
+
+# The values that a tool may have in some place: any, or only those that the conversation was told about.
+Grant = Literal["any", "known"]
 
 _LONGEST_CACHED = 256
 
@@ -39,7 +42,8 @@ class Judge:
     def __init__(self, policy: Policy, tool_name: str, tool: ToolPolicy) -> None:
         self.tool_name, self.tool = tool_name, tool
         self.placeholder_pattern = placeholder_pattern(policy.all_categories, tool.style)
-        self._defined = frozenset(policy.all_categories)
+        self.token_shape = token_shape(policy.all_categories)
+        self.defined = frozenset(policy.all_categories)
         self._enabled = frozenset(tool.categories or ())
         self._domains = tuple(domain.lower().lstrip("@*.") for domain in tool.exempt.email_domains)
         self._patterns = [compile_pattern(pattern) for pattern in tool.exempt.patterns]
@@ -60,7 +64,7 @@ class Judge:
         exempt: dict[Field, tuple[list[int], list[int]]] = {}
         decisions = []
         for span in spans:
-            if span.category not in self._defined:
+            if span.category not in self.defined:
                 raise Blocked("a detector returned a category that the policy does not define", Cause.INTERNAL)
             if scan.lies_in_claimed_blob(span.field):
                 continue
@@ -80,27 +84,30 @@ class Judge:
     def may_reshape(self, span: Span) -> bool:
         return span.detector != "llm" and _covers(self.tool.reshape, span.field.path, span.category)
 
-    def may_restore(self, path: Path, category: str, value: Callable[[], str], declared: Declared) -> bool:
-        return _covers(self.tool.restore, path, category) and self._allows(path, category, value, declared) is not False
+    def blocks(self, path: Path, category: str) -> bool:
+        return _covers(self.tool.block, path, category)
+
+    def grant(self, path: Path, category: str) -> Grant | None:
+        """Whose tokens are restored here. For an outside tool, that takes an `allow` which names the category."""
+        if not self.tool.inside:
+            return _granted([entry for entry in self.tool.allow if category in entry.categories], path, category)
+        if self.tool.restore is None or _covers(self.tool.restore, path, category):
+            return _granted(self.tool.allow, path, category) or "any"
+        return None
+
+    def may_restore(self, path: Path, category: str, value: str, declared: Declared) -> bool:
+        return _includes(self.grant(path, category), category, value, declared)
 
     def _action(self, span: Span, declared: Declared) -> Action:
         path, category = span.field.path, span.category
-        if self.tool.block and _covers(self.tool.block, path, category):
+        if self.tool.block and self.blocks(path, category):
             return "blocked"
-        is_allowed = self._allows(path, category, lambda: span.text, declared) if self.tool.allow else None
-        if is_allowed is None:
+        if not (self.tool.allow and (grant := _granted(self.tool.allow, path, category))):
             return "passed" if self.tool.inside else "redacted"
-        if is_allowed:
+        if _includes(grant, category, span.text, declared):
             return "passed"
-        # Where tokens are restored, redacting a stranger's value would hand it over after all.
-        return "blocked" if _covers(self.tool.restore, path, category) else "redacted"
-
-    def _allows(self, path: Path, category: str, value: Callable[[], str], declared: Declared) -> bool | None:
-        """None where `allow` says nothing, and False where it is `known_only` and the value is a stranger's."""
-        if not (allowances := [entry for entry in self.tool.allow if entry.covers(path, category)]):
-            return None
-        is_known_only = all(entry.known_only for entry in allowances)
-        return not is_known_only or (category, comparable(value(), category)) in declared
+        # A path in `restore` needs a real value, and this one is a stranger's.
+        return "blocked" if _covers(self.tool.restore or (), path, category) else "redacted"
 
     def _is_exempt(self, span: Span, cache: dict[Field, tuple[list[int], list[int]]]) -> bool:
         if span.category == categories.EMAIL and self._domains and span.text.count("@") == 1:
@@ -122,6 +129,15 @@ class Judge:
 
 def _covers(selectors: Iterable[Selector], path: Path, category: str) -> bool:
     return any(selector.covers(path, category) for selector in selectors)
+
+
+def _granted(allow: Iterable[Allowance], path: Path, category: str) -> Grant | None:
+    known_only = [entry.known_only for entry in allow if entry.covers(path, category)]
+    return None if not known_only else "known" if all(known_only) else "any"
+
+
+def _includes(grant: Grant | None, category: str, value: str, declared: Declared) -> bool:
+    return grant == "any" or (grant == "known" and (category, comparable(value, category)) in declared)
 
 
 class Judges:

@@ -16,6 +16,9 @@ from toolveil.errors import Refused
 from toolveil.payload import Field, Kind, Payload, jsontext
 from toolveil.payload.layers import fold
 from toolveil.pipeline.decide import Decision, Judge
+from toolveil.pipeline.grants import due
+from toolveil.pipeline.losses import note_on
+from toolveil.pipeline.mentions import spelled
 from toolveil.pipeline.parse import Reading
 from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.replace import assign, replace
@@ -43,6 +46,8 @@ class Draft:
     session_id: str
     trace_id: str
     corrected: dict[str, str] = field(default_factory=dict)
+    # The paths of the agent's own placeholders that are not restored.
+    kept: list[str] = field(default_factory=list)
 
     def dumps(self) -> str:
         members = {member.name: getattr(self, member.name) for member in fields(self)}
@@ -56,7 +61,8 @@ class Draft:
         return draft
 
     def as_call(self, id: str, arguments: Any) -> SanitizedCall:
-        return SanitizedCall(self.tool_name, arguments, self.findings, "allowed", id)
+        note = note_on(self._judge.tool, self.findings, self.kept)
+        return SanitizedCall(self.tool_name, arguments, self.findings, "allowed", id, note)
 
     @cached_property
     def policy(self) -> Policy:
@@ -71,16 +77,22 @@ class Draft:
     def scan(self) -> Scan:
         return self._judge.scan(Payload(self.arguments))
 
+    def restored_spans(self, scan: Scan) -> list[Span]:
+        """Where the tool will get the value behind a token."""
+        tokens = {finding.placeholder for finding in self.findings if finding.action == "restored"}
+        return [found.span for found in due(spelled(scan, self._judge), self._judge) if found.token in tokens]
+
     def placeholder_spans(self, scan: Scan) -> Iterator[Span]:
         """Where the placeholders of this call's findings stand."""
-        written = {f.placeholder: f.category for f in self.findings if f.placeholder and f.placeholder != "0"}
+        replaced = [finding for finding in self.findings if finding.action != "restored"]
+        written = {f.placeholder: f.category for f in replaced if f.placeholder and f.placeholder != "0"}
         stand_ins = {
             text: name for text, name in written.items() if not self._judge.placeholder_pattern.fullmatch(text)
         }
         yield from exact_spans(scan.fields, stand_ins)
         # One mask can stand for values of several categories, which are then told apart by path and order.
         upcoming: defaultdict[tuple[str, str | None], list[str]] = defaultdict(list)
-        for finding in reversed(self.findings):
+        for finding in reversed(replaced):
             upcoming[finding.path, finding.placeholder].append(finding.category)
         paths = Paths(scan)
         for place in scan.fields:

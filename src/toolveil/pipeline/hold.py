@@ -41,8 +41,12 @@ class Holding:
         wait, ttl = self._policy.review_wait, self._policy.review_ttl
         assert reading
         entry.outcome = "held"
-        categories = sorted({finding.category for finding in call.findings if finding.action == "redacted"})
-        reason = f"the policy asks for a review, and the call held {', '.join(categories)}"
+        facts = (
+            f"{verb} {', '.join(categories)}"
+            for action, verb in (("redacted", "held"), ("restored", "would restore"))
+            if (categories := sorted({finding.category for finding in call.findings if finding.action == action}))
+        )
+        reason = f"the policy asks for a review, and the call {' and '.join(facts)}"
         # A call that is waited for expires with the wait, so that it cannot outlive a caller that crashed.
         item = self._item(request, "held", reason, min(wait or ttl, ttl))
         self._queue.add(item, self._draft(redaction, redaction.as_json, call.findings, memory), entry)
@@ -106,6 +110,7 @@ class Holding:
             declared=[pair for pair in comparables if pair in memory.declared],
             session_id=memory.id and self._recorder.shown(memory.id),
             trace_id=request.trace_id and self._recorder.shown(request.trace_id),
+            kept=redaction.kept_paths,
         )
 
     def _item(self, request: Request, state: State, reason: str, seconds: float) -> Item:

@@ -31,6 +31,8 @@ class Memory:
         self.sent: defaultdict[str, set[str]] = defaultdict(set)
         # The (category, comparable value) pairs that the application named as the conversation's own.
         self.declared: set[tuple[str, str]] = set()
+        # Text that looks like a placeholder and is none: an inside tool returned it so.
+        self.literal: set[str] = set()
         self._known = KnownValues()
         self._vault = vault
         self._vault_version = 0

@@ -1,6 +1,6 @@
 """Steps 1 and 2: open a request, and refuse what its tool's policy forbids whatever it says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from toolveil.detect import Scan
@@ -9,7 +9,9 @@ from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked
 from toolveil.payload import Kind, Path, Payload
 from toolveil.pipeline.decide import Judge
+from toolveil.pipeline.grants import due
 from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.mentions import Mention, find_mentions
 from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.tool_schema import ToolSchema, compile_schema
@@ -21,6 +23,7 @@ class Reading(NamedTuple):
     scan: Scan
     judge: Judge
     schema: ToolSchema | None
+    mentions: Sequence[Mention] = ()
 
     def misses_any(self, known: KnownValues) -> bool:
         """Whether reading the call again would find more, now that these values are known."""
@@ -30,15 +33,21 @@ class Reading(NamedTuple):
         return any(span[:4] not in found for span in fresh.add(known.detect(fresh)))
 
 
-def parse(request: Request, judge: Judge) -> Reading:
+def parse(request: Request, judge: Judge, memory: Memory) -> Reading:
     scan = judge.scan(Payload(request.as_json(request.arguments)))
     if schema := compile_schema(request.schema):
         scan.constants = schema.constants
-    return Reading(scan, judge, schema)
+    if request.purpose != "call" or not (memory.is_lasting or request.will_run):
+        return Reading(scan, judge, schema)
+    mentions = find_mentions(scan, judge, memory)
+    # An altered token that is due is taken out of the detectors' sight, as an exact one is. It is no find.
+    scan.add(mention.span for mention in due(mentions, judge) if mention.token)
+    scan.spans.clear()
+    return Reading(scan, judge, schema, mentions)
 
 
 def refuse_forbidden(request: Request, reading: Reading, stages: Stages, memory: Memory) -> None:
-    scan, judge, _ = reading
+    scan, judge = reading.scan, reading.judge
     for path, file_kind in _forbidden(request, scan):
         # The path is reported, so its keys are checked first.
         keys = [key for key in scan.fields if key.kind is Kind.KEY and key.path == path[: len(key.path)]]
@@ -47,7 +56,7 @@ def refuse_forbidden(request: Request, reading: Reading, stages: Stages, memory:
         paths = Paths(key_scan)
         if not file_kind:
             raise Blocked(f"the policy blocks any value at {paths.place(path)}")
-        advice = paths.advice(path, "attachments = [PATH]")
+        advice = paths.advice(f"attachments = [{paths.selector(path)}]")
         raise Blocked(f"the attachment at {paths.place(path)} is {file_kind}, which cannot be read; {advice}")
 
 

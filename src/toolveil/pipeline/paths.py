@@ -26,16 +26,26 @@ class Paths:
     def place(self, path: Path) -> str:
         return self.show(path) or "the top level"
 
-    def advice(self, path: Path, *settings: str) -> str:
-        """The policy lines that would settle a block. `PATH` in them is filled in."""
+    def selector(self, path: Path) -> str:
+        """The path as a policy writes it."""
         keys = ("*" if path[: depth + 1] in self._hidden else step for depth, step in enumerate(path))
-        selector = json.dumps(".".join(key for key in keys if isinstance(key, str))[:LONGEST_PATH] or "**")
-        lines = " or ".join(setting.replace("PATH", selector) for setting in settings)
-        return f"to settle it, add {lines} under [tools.{json.dumps(self._tool_name)}] in the policy"
+        return _toml(".".join(key.replace(".", "\\.") for key in keys if isinstance(key, str))[:LONGEST_PATH] or "**")
+
+    def allowing(self, span: Span) -> str:
+        return f'allow = [{{path = {self.selector(span.field.path)}, categories = ["{span.category or "*"}"]}}]'
+
+    def advice(self, *settings: str) -> str:
+        """The policy lines that would settle a block."""
+        return f"to settle it, add {' or '.join(settings)} under [tools.{_toml(self._tool_name)}] in the policy"
+
+
+def _toml(text: str) -> str:
+    """As a JSON string, but TOML has no surrogate pairs."""
+    quoted = json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)
+    return "".join(character if character.isprintable() else f"\\U{ord(character):08X}" for character in quoted)
 
 
 def shape_change(scan: Scan, span: Span, problem: str) -> Blocked:
     paths = Paths(scan)
-    allow = f'allow = [{{path = PATH, categories = ["{span.category}"]}}]'
-    advice = paths.advice(span.field.path, allow, "reshape = [PATH]")
+    advice = paths.advice(paths.allowing(span), f"reshape = [{paths.selector(span.field.path)}]")
     return Blocked(f"{span.category} at {paths.place(span.field.path)} {problem}; {advice}", Cause.SHAPE)

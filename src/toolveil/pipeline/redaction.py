@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolveil.call import Action, Finding, SanitizedCall
+from toolveil.detect import Span
 from toolveil.errors import Blocked
 from toolveil.pipeline.decide import Decision, Judge
+from toolveil.pipeline.losses import note_on
 from toolveil.pipeline.parse import Reading
 from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.request import Request
@@ -22,28 +24,41 @@ class Redaction:
     # The verified arguments: as JSON values, and in the types that the caller gave. None after a `problem`.
     as_json: Any = None
     as_given: Any = None
+    # The tokens that step 9 turns into their values, and the agent's placeholders that it leaves.
+    granted: Sequence[Decision] = ()
+    kept: Sequence[Span] = ()
     problem: Blocked | None = None
 
     @property
     def needs_review(self) -> bool:
         tool = self.judge.tool
-        return bool(tool.review) and not tool.observe and any(d.action == "redacted" for d in self.decisions)
+        is_changed = bool(self.granted) or any(decision.action == "redacted" for decision in self.decisions)
+        return bool(tool.review) and not (tool.observe or tool.bypass) and is_changed
+
+    @property
+    def kept_paths(self) -> list[str]:
+        if not (self.reading and self.kept):
+            return []
+        return list(map(Paths(self.reading.scan).show, dict.fromkeys(span.field.path for span in self.kept)))
 
     def findings(self, fate: Action) -> tuple[Finding, ...]:
-        """`fate` is what became of the values that the policy did not let pass."""
-        if not (self.reading and self.decisions):
+        """`fate` is what became of the values that the policy did not let pass. The tokens to restore come last."""
+        if not (self.reading and (self.decisions or self.granted)):
             return ()
         paths = Paths(self.reading.scan)
-        return tuple(d.finding(paths, "passed" if d.action == "passed" else fate) for d in self.decisions)
+        decisions = (*self.decisions, *self.granted)
+        return tuple(d.finding(paths, d.action if d.action in ("passed", "restored") else fate) for d in decisions)
 
     def call(self) -> SanitizedCall:
         """Raises the problem, if there is one. Only `bypass` and `observe` let the original arguments out."""
         name, original, id = self.request.tool_name, self.request.arguments, self.request.call_id
         if self.judge.tool.bypass:
-            return SanitizedCall(name, original, (), "bypassed", id)
+            return SanitizedCall(name, original, self.findings("passed"), "bypassed", id)
         if self.judge.tool.observe:
             return SanitizedCall(name, original, self.findings("observed"), "observed", id)
         if self.problem:
             self.problem.findings = self.findings("blocked")
             raise self.problem
-        return SanitizedCall(name, self.as_given, self.findings("redacted"), "allowed", id)
+        findings = self.findings("redacted")
+        note = note_on(self.judge.tool, findings, self.kept_paths)
+        return SanitizedCall(name, self.as_given, findings, "allowed", id, note)

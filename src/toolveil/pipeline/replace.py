@@ -45,7 +45,7 @@ def replace(
 
 def _fitted(reading: Reading, decision: Decision, broken: set[Path], issuer: Issuer) -> Decision:
     """With a dummy of the value's own format, where the schema refuses the placeholder and the policy allows one."""
-    scan, judge, _ = reading
+    scan, judge = reading.scan, reading.judge
     span, path = decision.span, decision.span.field.path
     if not decision.placeholder or not any(path[:length] in broken for length in range(len(path) + 1)):
         return decision

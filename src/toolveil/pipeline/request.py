@@ -27,6 +27,10 @@ class Request:
     purpose: Purpose = "call"
     # The arguments may hold Python objects that are not JSON.
     has_objects: bool = False
+    # toolveil runs or relays the tool, and does not just return the call.
+    will_run: bool = False
+    # The tool says of itself that it may overwrite or delete data.
+    is_destructive: bool = False
     # Otherwise the policy is enforced even where it says `observe`.
     may_observe: bool = True
     # Finds the parts of the arguments that stand for something other than text: each one's path and type.

@@ -1,27 +1,30 @@
 """Turning tokens back into values. Each way of doing so says which tokens it may turn back, and is recorded."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from toolveil.call import SanitizedCall
-from toolveil.errors import Blocked, StoreError
+from toolveil.detect.rules import Rules
+from toolveil.errors import Blocked, Cause, StoreError
 from toolveil.payload import Edit, Field, Kind, Payload
 from toolveil.pipeline.decide import Judge
+from toolveil.pipeline.grants import grant
 from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.mentions import find_mentions
 from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.tokens import StreamRestorer
-from toolveil.placeholders import TOKEN, token_category
+from toolveil.placeholders import TOKEN
 from toolveil.support import forks
 
 Wanted = Callable[[Field, re.Match[str]], bool]
-
-_GLUED_BEFORE = re.compile(r"[\w@.+\]-]")
-_GLUED_AFTER = re.compile(r"[.+-]?[\w@\[]")
+# A stretch of a field, with the token that it stands for.
+_Place = tuple[Field, Edit]
 
 
 class Restored(NamedTuple):
@@ -33,12 +36,12 @@ class Restored(NamedTuple):
 
 
 class Restorer:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, rules: Rules) -> None:
+        self._recorder, self._rules = recorder, rules
 
     def everywhere(self, value: Any, memory: Memory, *, once: bool = False) -> Restored:
         """Every token of the conversation. With `once` none of them is restored again."""
-        return self._fill(value, lambda field, token: True, memory, "", once=once, for_agent=True)
+        return self._fill(value, lambda field, token: True, memory, "", once=once)
 
     def stream(self, memory: Memory, *, once: bool, in_json: bool) -> StreamRestorer:
         """As `everywhere`, for text in chunks."""
@@ -50,14 +53,23 @@ class Restorer:
         return StreamRestorer(look_up, in_json=in_json)
 
     def in_arguments(self, request: Request, call: SanitizedCall, judge: Judge, memory: Memory) -> SanitizedCall:
-        """The tokens that the policy's `restore` gives to an inside tool."""
-
-        def is_due(field: Field, token: re.Match[str]) -> bool:
-            value = partial(memory.tokens.value_of, token[0])
-            category = token_category(token[0])
-            return _stands_alone(field, token) and judge.may_restore(field.path, category, value, memory.declared)
-
-        return replace(call, arguments=self._fill_given(request, call.arguments, is_due, memory))
+        """The tokens that the findings name. They are judged once more, since the call may have waited for review."""
+        if not (promised := Counter(f.placeholder for f in call.findings if f.action == "restored")):
+            return call
+        plain = request.as_json(call.arguments)
+        scan = judge.scan(Payload(plain))
+        mentions = [mention for mention in find_mentions(scan, judge, memory) if mention.token in promised]
+        places: list[_Place] = []
+        with suppress(Blocked):  # its reason may name a key that nothing has checked here
+            granted = grant(scan, mentions, judge, memory.declared, self._rules)
+            places = [(span.field, Edit(span.start, span.end, token or "")) for span, _, token in granted]
+        is_as_promised = Counter(token.text for _, token in places) == promised
+        restored = self._put_back(scan.payload, places if is_as_promised else [], memory, call.tool_name)
+        if restored.occurrences != promised.total():
+            raise Blocked("a token in the call has expired, or can no longer be restored; look its value up again")
+        if any(field.kind is Kind.KEY for field, _ in places) and _has_lost_a_key(plain, restored.value):
+            raise Blocked("a token in a key stands for another key of the same object", Cause.SHAPE)
+        return replace(call, arguments=request.as_given(call.arguments, plain, restored.value))
 
     def in_result(self, result: Request, memory: Memory) -> Any:
         """Only the tokens that were written into this tool's own calls: it must not be able to ask for others."""
@@ -68,35 +80,45 @@ class Restorer:
         except (Blocked, StoreError):  # the tool has run, and a result with its tokens left in is safe
             return result.arguments
 
-    def _fill_given(self, request: Request, given: Any, wanted: Wanted, memory: Memory) -> Any:
-        plain, is_result = request.as_json(given), request.purpose == "result"
-        restored = self._fill(plain, wanted, memory, request.tool_name, once=False, for_agent=is_result)
-        return request.as_given(given, plain, restored.value)
+    def _fill_given(self, result: Request, given: Any, wanted: Wanted, memory: Memory) -> Any:
+        plain = result.as_json(given)
+        return result.as_given(given, plain, self._fill(plain, wanted, memory, result.tool_name, once=False).value)
 
-    def _fill(self, value: Any, wanted: Wanted, memory: Memory, tool: str, *, once: bool, for_agent: bool) -> Restored:
+    def _fill(self, value: Any, wanted: Wanted, memory: Memory, tool: str, *, once: bool) -> Restored:
+        """For the agent. Only exact tokens count: whoever wrote this text may be guessing."""
         with forks.postponed():
             payload = Payload(value)
-            fields = [field for field in payload.fields if "[" in field.text]
-            places = [(at, token) for at in fields for token in TOKEN.finditer(at.text) if wanted(at, token)]
-            if not places:
-                return Restored(value, 0)
-            entry = partial(self._recorder.restore_entry, tool, memory.id, consumed=once)
-            with memory.tokens.redeem({token[0] for _, token in places}, once, for_agent, entry) as values:
-                edits: defaultdict[Field, list[Edit]] = defaultdict(list)
-                for field, token in places:
-                    if token[0] in values:
-                        edits[field].append(Edit(*token.span(), values[token[0]]))
-                restored = Restored(payload.splice(edits, memory.spellings), sum(map(len, edits.values())))
+            tokens = ((at, token) for at in payload.fields if "[" in at.text for token in TOKEN.finditer(at.text))
+            places = [(at, Edit(*token.span(), token[0])) for at, token in tokens if wanted(at, token)]
+            return self._put_back(payload, places, memory, tool, once=once, for_agent=True)
+
+    def _put_back(
+        self,
+        payload: Payload,
+        places: list[_Place],
+        memory: Memory,
+        tool: str,
+        *,
+        once: bool = False,
+        for_agent: bool = False,
+    ) -> Restored:
+        if not places:
+            return Restored(payload.arguments, 0)
+        entry = partial(self._recorder.restore_entry, tool, memory.id, consumed=once)
+        with memory.tokens.redeem({token.text for _, token in places}, once, for_agent, entry) as values:
+            edits: defaultdict[Field, list[Edit]] = defaultdict(list)
+            for field, token in places:
+                if token.text in values:
+                    edits[field].append(token._replace(text=values[token.text]))
+            restored = Restored(payload.splice(edits, memory.spellings), sum(map(len, edits.values())))
         if for_agent:  # which may now repeat a value anywhere, without the words that gave it away
             memory.learn_restored(values)
         return restored
 
 
-def _stands_alone(field: Field, token: re.Match[str]) -> bool:
-    """Not in a key or in base64, where a value would slip past whoever reads the call, and not glued to other text.
-
-    "[EMAIL_...].other.example" would hand the value to another domain.
-    """
-    before = field.text[token.start() - 1 : token.start()]
-    is_glued = _GLUED_BEFORE.match(before) or _GLUED_AFTER.match(field.text, token.end())
-    return field.kind is Kind.STRING and not field.inside and not is_glued
+def _has_lost_a_key(before: Any, after: Any) -> bool:
+    """In JSON text, both keys are still there for the tool to see."""
+    if after is before or not isinstance(before, dict | list | tuple):
+        return False
+    parts = (before.values(), after.values()) if isinstance(before, dict) else (before, after)
+    return len(before) != len(after) or any(map(_has_lost_a_key, *parts))

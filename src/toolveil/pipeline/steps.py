@@ -5,6 +5,7 @@ Step 8 records the call, and only then does step 9 release it. A failure anywher
 """
 
 import asyncio
+import dataclasses
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,8 +17,11 @@ from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked, Cause, Withheld, as_blocked
 from toolveil.pipeline.decide import Decision, Judge, Judges
 from toolveil.pipeline.draft import Draft
+from toolveil.pipeline.grants import grant
 from toolveil.pipeline.hold import Holding
+from toolveil.pipeline.losses import refuse_saving
 from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.mentions import learn_literals
 from toolveil.pipeline.parse import Reading, parse, refuse_forbidden
 from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.redaction import Redaction
@@ -41,7 +45,7 @@ class Pipeline:
         self.policy, self.stages, self.store, self.account = policy, stages, store, account
         self.judges = Judges(policy)
         self.recorder = Recorder(store, policy, account, stages.rules, stages.versions)
-        self.restore = Restorer(self.recorder)
+        self.restore = Restorer(self.recorder, stages.rules)
         self._holding = Holding(store, policy, account, self.recorder)
 
     def _pass(self, request: Request, memory: Memory, earlier: Reading | None = None) -> tuple[Redaction, Outcome]:
@@ -60,7 +64,7 @@ class Pipeline:
     def _read(self, request: Request, judge: Judge, memory: Memory) -> Reading:
         if self.recorder.shown(request.tool_name) != request.tool_name:
             raise Blocked("the tool's name holds personal data, or is not a name")
-        reading = parse(request, judge)  # 1 parse
+        reading = parse(request, judge, memory)  # 1 parse
         refuse_forbidden(request, reading, self.stages, memory)  # 2 policy
         self.stages.find_locally(reading.scan, memory.recall())  # 3 rules, 4 tagger
         return reading
@@ -68,25 +72,43 @@ class Pipeline:
     def _redact(self, request: Request, memory: Memory, reading: Reading | None) -> Redaction:
         judge = self.judges.of(request)
         if judge.tool.bypass:
-            return Redaction(request, judge)
+            return self._bypass(request, judge, memory)
         decisions: list[Decision] = []
         try:
             if not reading or reading.misses_any(memory.recall()):
                 reading = self._read(request, judge, memory)  # 1 to 4
             scan, decisions = reading.scan, _decide(reading, memory)
             judge.enforce(scan, decisions)  # a call that is blocked already is shown to no LLM
+            granted = grant(scan, reading.mentions, judge, memory.declared, self.stages.rules)
             if self.stages.find_with_llm(scan):  # 5 LLM
                 decisions = _decide(reading, memory)
                 judge.enforce(scan, decisions)
+            restored = {decision.span for decision in granted}
+            kept = [mention.span for mention in reading.mentions if mention.span not in restored]
+            replaced = [decision.span for decision in decisions if decision.action == "redacted"]
+            refuse_saving(request, scan, replaced + kept)
+            if request.purpose == "result":
+                learn_literals(scan, judge, memory)
             redacted = original = scan.payload.arguments
-            if any(decision.action == "redacted" for decision in decisions):
+            if replaced:
                 decisions = assign(scan, decisions, memory.issuer, judge.tool.style)
                 redacted, decisions = replace(reading, decisions, memory.issuer, memory.spellings)  # 6 replace
                 verify(reading, redacted, decisions, self.stages.rules, memory.declared, scan.fields)  # 7 verify
             arguments = request.as_given(request.arguments, original, redacted)
-            return Redaction(request, judge, reading, decisions, redacted, arguments)
+            return Redaction(request, judge, reading, decisions, redacted, arguments, granted, kept)
         except Exception as error:
             return Redaction(request, judge, reading, decisions, problem=as_blocked(error))
+
+    def _bypass(self, request: Request, judge: Judge, memory: Memory) -> Redaction:
+        """Nothing is redacted, but an inside tool's results were, so it still needs its tokens back."""
+        reading = None
+        with suppress(Blocked):  # what cannot be read goes as it is
+            reading = parse(request, judge, memory) if judge.tool.inside else None
+        if not (reading and reading.mentions):
+            return Redaction(request, judge)
+        self.stages.find_locally(reading.scan, memory.recall())  # so that no personal key is named in a path
+        granted = grant(reading.scan, reading.mentions, judge, memory.declared, self.stages.rules)
+        return Redaction(request, judge, reading, granted=granted)
 
     def _record_and_release(self, redaction: Redaction, memory: Memory) -> Outcome:
         request, problem = redaction.request, redaction.problem
@@ -96,7 +118,8 @@ class Pipeline:
             self._holding.keep_for_inspection(redaction, problem, memory)
         call = redaction.call()  # raises, if the call is blocked
         originals = [decision.span.original for decision in redaction.decisions]
-        entry = self.recorder.call_entry(request, memory.id, call.status, call.findings, originals, problem)
+        found = call.findings[: len(originals)]  # restoring has a record of its own
+        entry = self.recorder.call_entry(request, memory.id, call.status, found, originals, problem)
         if redaction.needs_review:
             return self._holding.hold(redaction, call, entry, memory, partial(self._approved, memory))  # 8, 9 hold
         self.store.audit.append(entry)  # 8 audit
@@ -104,12 +127,19 @@ class Pipeline:
 
     def _approved(self, memory: Memory, request: Request, call: SanitizedCall, draft: Draft) -> SanitizedCall:
         memory.learn_corrections(draft.corrected)
-        return self._release(request, call, self.judges.of(request), memory)
+        try:
+            with forks.postponed():
+                return self._release(request, call, self.judges.of(request), memory)
+        except Blocked as problem:  # the trail says by now that it was released
+            self.recorder.blocked(dataclasses.replace(request, call_id=call.call_id), memory.id, problem)
+            raise
 
     def _release(self, request: Request, call: SanitizedCall, judge: Judge, memory: Memory) -> SanitizedCall:
         if call.findings and request.purpose != "result":
-            memory.sent[call.tool_name].update(finding.placeholder for finding in call.findings if finding.placeholder)
-        return self.restore.in_arguments(request, call, judge, memory) if judge.tool.restore else call
+            memory.sent[call.tool_name].update(
+                f.placeholder for f in call.findings if f.placeholder and f.action != "restored"
+            )
+        return self.restore.in_arguments(request, call, judge, memory)
 
     # The ways in.
 
@@ -165,6 +195,8 @@ class Pipeline:
 
     def new_memory(self, vault_id: str | None = None, ttl: float | None = None) -> Memory:
         """For one conversation. With a `vault_id`, its tokens are kept in that vault."""
+        if vault_id is not None and not vault_id.strip():
+            raise ValueError("a session's id must not be empty: every conversation without one would share its vault")
         if vault_id is None:
             return Memory(self.store, secrets.token_hex(16))
         return Memory(self.store, vault_id, self.store.vaults.open(self.account, self.policy.slug, vault_id, ttl))

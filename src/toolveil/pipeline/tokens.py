@@ -21,8 +21,9 @@ class MemoryTokens:
         # Re-entrant, since an interrupt can leave `redeem` suspended for as long as its traceback is kept.
         self._lock = threading.RLock()
 
-    def value_of(self, token: str) -> str:
-        return self._values.get(token, "")
+    def values_of(self, tokens: Collection[str]) -> dict[str, str]:
+        with self._lock:
+            return {token: self._values[token] for token in tokens if token in self._values}
 
     def issue(self, values: Values, present: Container[str], doubtful: Container[str]) -> dict[str, str]:
         with self._lock:
@@ -39,7 +40,7 @@ class MemoryTokens:
         self, tokens: Collection[str], consume: bool, spread: bool, entry: Callable[[Collection[str]], Entry]
     ) -> Iterator[dict[str, str]]:
         with self._lock:
-            values = {token: self._values[token] for token in tokens if token in self._values}
+            values = self.values_of(tokens)
             yield values
             if values:
                 self._record(entry(values))

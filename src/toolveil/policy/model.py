@@ -28,6 +28,7 @@ class Policy(Section):
     rules_only: bool = False
     observe: bool = False
     review: bool = False
+    note: bool = True
     review_wait: NonNegativeFloat = 0
     review_ttl: PositiveFloat = 86400
     tools: dict[str, ToolPolicy] = Field(default_factory=dict)
@@ -88,6 +89,7 @@ class Policy(Section):
             exempt=self.exempt,
             observe=self.observe,
             review=self.review,
+            note=self.note,
         )
         globs = [glob for glob in self.tools if glob == tool_name or fnmatchcase(tool_name, glob)]
         globs.sort(key=lambda glob: (glob == tool_name, len(glob.replace("*", ""))))

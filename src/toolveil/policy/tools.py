@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import re2
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -12,7 +12,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 from toolveil.categories import canonical
 from toolveil.payload import Path
 
-_WILDCARDS = {"**.": r"(?:.*\.)?", "**": ".*", "*": "[^.]*"}
+# Keys are matched with a NUL between them, since a key can hold dots.
+_PIECES = {"**.": r"(?:.*\x00)?", "**": ".*", "*": r"[^\x00]*", ".": r"\x00", "\\.": r"\."}
 
 
 class Section(BaseModel):
@@ -63,6 +64,8 @@ class Exemptions(Section):
 class Selector(Section):
     """Picks values by where they are, by what they are, or by both."""
 
+    _pieces: ClassVar[dict[str, str]] = _PIECES
+
     path: str | None = None
     categories: Categories = ()
 
@@ -82,13 +85,13 @@ class Selector(Section):
     @cached_property
     def _path_pattern(self) -> re.Pattern[str]:
         path = re.sub(r"\[\*?\]", "", self.path or "**").removeprefix("$.").removeprefix(".")
-        pattern = re.sub(r"\*\*\.?|.", lambda piece: _WILDCARDS.get(piece[0]) or re.escape(piece[0]), path)
-        return re.compile(pattern + r"(?:\.|\Z)", re.DOTALL)
+        pattern = re.sub(r"\*\*\.?|\\\.|.", lambda piece: self._pieces.get(piece[0]) or re.escape(piece[0]), path)
+        return re.compile(pattern + r"(?:\x00|\Z)", re.DOTALL)
 
     def covers_path(self, path: Path) -> bool:
         # A key can be megabytes long, and stand above any number of values.
         keys = (key if len(key) <= 256 else key[:128] + key[-128:] for key in path if isinstance(key, str))
-        return bool(self._path_pattern.match(".".join(keys)))
+        return bool(self._path_pattern.match("\0".join(key.replace("\0", "\ufffd") for key in keys)))
 
     def covers(self, path: Path, category: str) -> bool:
         any_category = not self.categories or "*" in self.categories
@@ -99,6 +102,12 @@ class Allowance(Selector):
     known_only: bool = False
 
 
+class Prohibition(Selector):
+    """Writing nested keys as one, with a dot, must not get a value past a block."""
+
+    _pieces: ClassVar[dict[str, str]] = _PIECES | {"**.": r"(?:.*[\x00.])?", ".": r"[\x00.]"}
+
+
 class ToolPolicy(Section):
     """Settings that are `None` come from the top of the policy."""
 
@@ -106,7 +115,7 @@ class ToolPolicy(Section):
     style: Style | None = None
     exempt: Exemptions = Exemptions()
     allow: Items[Allowance] = ()
-    block: Items[Selector] = ()
+    block: Items[Prohibition] = ()
     reshape: Items[Selector] = ()
     attachments: Items[Selector] = ()
     skip_llm: bool = False
@@ -114,7 +123,10 @@ class ToolPolicy(Section):
     observe: bool | None = None
     review: bool | None = None
     inside: bool = False
-    restore: Items[Selector] = ()
+    # Unset, an inside tool gets every token back.
+    restore: Items[Selector] | None = None
+    save_placeholders: bool = False
+    note: bool | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -123,9 +135,7 @@ class ToolPolicy(Section):
         if any(entry.categories for entry in self.attachments):
             raise ValueError("attachments are not read, so they take paths and no categories")
         if self.restore and not self.inside:
-            raise ValueError("restore hands real values to the tool, so it needs inside = true")
-        if any(not entry.path or not entry.categories for entry in self.restore):
-            raise ValueError("each restore entry needs both a path and categories")
+            raise ValueError("restore narrows what an inside tool gets back, so it needs inside = true")
         return self
 
     def for_results(self) -> "ToolPolicy":
@@ -138,7 +148,7 @@ class ToolPolicy(Section):
 
     @property
     def selectors(self) -> tuple[Selector, ...]:
-        return (*self.allow, *self.block, *self.reshape, *self.attachments, *self.restore)
+        return (*self.allow, *self.block, *self.reshape, *self.attachments, *(self.restore or ()))
 
 
 def combine(entries: Iterable[ToolPolicy]) -> ToolPolicy:
@@ -147,8 +157,8 @@ def combine(entries: Iterable[ToolPolicy]) -> ToolPolicy:
     for entry in entries:
         update = {name: getattr(entry, name) for name in entry.model_fields_set if getattr(entry, name) is not None}
         for name in ("allow", "block", "reshape", "attachments", "restore"):
-            update[name] = getattr(merged, name) + getattr(entry, name)
+            if name in update:
+                update[name] = (getattr(merged, name) or ()) + update[name]
         update["exempt"] = Exemptions(**{name: items + getattr(entry.exempt, name) for name, items in merged.exempt})
         merged = merged.model_copy(update=update)
-    # A tool that a later entry puts outside again must not inherit real values.
-    return merged if merged.inside else merged.model_copy(update={"restore": ()})
+    return merged if merged.inside else merged.model_copy(update={"restore": None})

@@ -215,10 +215,10 @@ class Vault:
             rows = connection.execute(_READ_NEWER, self._where() | {"seen": version}).all()
         return self._decrypted(rows), max((row[2] for row in rows), default=version)
 
-    def value_of(self, token: str) -> str:
-        """Empty if the token is not here. Nothing is recorded, so the value must not leave the gateway."""
+    def values_of(self, tokens: Collection[str]) -> dict[str, str]:
+        """Of those tokens that are here. Nothing is recorded, so the values must not leave the gateway."""
         with self._owner.database.begin(durable=False) as connection:
-            return self._decrypted(connection.execute(_READ, self._where() | {"keys": [token]})).get(token, "")
+            return self._decrypted(_rows(connection, _READ, tokens, **self._where()))
 
     def issue(self, values: Values, present: Container[str], doubtful: Container[str] = ()) -> dict[str, str]:
         """Each value's token. All but the `doubtful` values spread from now on."""

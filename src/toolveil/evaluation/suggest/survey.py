@@ -130,5 +130,5 @@ def _misshapen(arguments: Any, findings: tuple[Finding, ...]) -> set[tuple[Spot,
 
 def _ambiguous(arguments: Any, findings: tuple[Finding, ...]) -> set[tuple[Spot, str]]:
     keys = {str(each.path[-1]) for each in Payload(arguments).fields if each.kind is Kind.KEY}
-    odd = {key for key in keys if key[:1] in ("", ".") or _INDEX.search(key) or HIDDEN_KEY.search(key)}
+    odd = {key for key in keys if not key or "." in key or _INDEX.search(key) or HIDDEN_KEY.search(key)}
     return {(_spot(finding), "ambiguous") for finding in findings if any(key in finding.path for key in odd)}

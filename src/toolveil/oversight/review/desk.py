@@ -27,8 +27,8 @@ from toolveil.store.tables import notes
 
 class Piece(NamedTuple):
     text: str
-    # "passed" is a real value that the policy lets this tool have.
-    mark: Literal["", "placeholder", "passed"] = ""
+    # "passed" is a real value that the policy lets this tool have, and "restored" a token whose value it will get.
+    mark: Literal["", "placeholder", "passed", "restored"] = ""
     category: str = ""
 
 
@@ -43,7 +43,7 @@ class ShownField(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Shown:
     item: Item
-    # As JSON text, exactly as it would be released.
+    # As JSON text, as it would be released but for the tokens that are then restored.
     arguments: str = field(repr=False)
     fields: list[ShownField] = field(repr=False)
     findings: tuple[Finding, ...]
@@ -64,7 +64,8 @@ class Desk:
     def show(self, id: str) -> Shown:
         item, draft = self._open(id)
         scan = draft.scan()
-        fields = shown_fields(scan.fields, draft.placeholder_spans(scan), exact_spans(scan.fields, draft.passed))
+        passed, restored = exact_spans(scan.fields, draft.passed), draft.restored_spans(scan)
+        fields = shown_fields(scan.fields, draft.placeholder_spans(scan), passed, restored)
         return Shown(item, jsontext.dumps(draft.arguments), fields, draft.findings, tuple(draft.policy.all_categories))
 
     def redact(
@@ -129,9 +130,11 @@ def _as_refusal() -> Iterator[None]:
         raise Refused(problem.reason) from None
 
 
-def shown_fields(places: list[Field], placeholders: Iterable[Span], passed: Iterable[Span] = ()) -> list[ShownField]:
+def shown_fields(
+    places: list[Field], placeholders: Iterable[Span], passed: Iterable[Span] = (), restored: Iterable[Span] = ()
+) -> list[ShownField]:
     marks: defaultdict[Field, list[tuple[Span, Any]]] = defaultdict(list)
-    for mark, spans in (("placeholder", placeholders), ("passed", passed)):
+    for mark, spans in (("restored", restored), ("placeholder", placeholders), ("passed", passed)):
         for span in spans:
             marks[span.field].append((span, mark))
     return [
