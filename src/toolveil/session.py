@@ -113,7 +113,7 @@ class Session:
         return await asyncio.to_thread(self.restore, value, once=once)
 
     def restore_stream(self, chunks: Iterable[str], *, once: bool = False, in_json: bool = False) -> Iterator[str]:
-        """As `restore`, for text in chunks that may split a token anywhere. `in_json` escapes values for JSON."""
+        """As `restore`, for text in chunks that may split a token anywhere. `in_json` says that it is JSON."""
         stream = self._pipeline.restore.stream(self._memory, once=once, in_json=in_json)
         yield from filter(None, map(stream.feed, chunks))
         yield from filter(None, [stream.finish()])

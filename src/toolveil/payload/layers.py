@@ -194,6 +194,10 @@ def unescaped(view: View) -> Iterator[View]:
             yield (view := inner)
 
 
+def shows_markup(text: str) -> bool:
+    return bool(_TAG.search(text) or _ONE_ENTITY.search(text))
+
+
 def _has_look_alikes(text: str) -> bool:
     if "[" in text and _TERMINAL_SIGN.search(text):
         return True

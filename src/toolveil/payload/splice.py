@@ -5,8 +5,8 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from toolveil.payload import jsontext
-from toolveil.payload.fields import KEY, Field, Path
-from toolveil.payload.layers import JsonString
+from toolveil.payload.fields import KEY, NUMBER, Field, Path
+from toolveil.payload.layers import JsonNumber, JsonString
 from toolveil.payload.views import Edit, Spellings, View, apply_edits
 
 # A view, with the path of the text in the arguments that it was decoded from, and whether that text is a key.
@@ -44,6 +44,16 @@ def range_as_sent(field: Field, start: int, end: int) -> tuple[int, int]:
 def as_written(field: Field, start: int, end: int) -> tuple[str, int, int]:
     """The field's own string with its escapes still in it, and where a stretch of the field stands there."""
     return _lifted(field.view, start, end, (JsonString,))
+
+
+def with_its_quotes(field: Field, arguments: Any) -> Field | None:
+    """A string in a JSON document that the arguments hold as text, to be replaced by a number. Otherwise `None`."""
+    view = field.view
+    if not isinstance(view, JsonString) or (isinstance(arguments, str) and view.depth == 1):
+        return None
+    start, end = view.source_range(0, len(view.text))
+    literal = JsonNumber(view.parent, start - 1, end + 1)
+    return Field(literal.text, NUMBER, field.path, field.label, literal)
 
 
 def _lifted(view: View, start: int, end: int, up_to: tuple[type[View], ...]) -> tuple[str, int, int]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 # How each (encoding, value) was written in the input, so that restoring a value spells it the same way.
 Spellings = dict[tuple[str, str], str]
+_CONTEXT = 40
 
 
 class Edit(NamedTuple):
@@ -108,10 +109,16 @@ class Unescaped(View):
 
     def lift(self, edits: list[Edit], spellings: Spellings) -> list[Edit]:
         lifted = []
-        for edit in edits:
+        previous_end = 0
+        for edit in sorted(edits):
             start, end = self.source_range(edit.start, edit.end)
             name, escape, is_certain = self.encoding_of(start, end)
             spelling = self.source[start:end]
-            spellings.setdefault((name, self.text[edit.start : edit.end] if is_certain else spelling), spelling)
-            lifted.append(Edit(start, end, spellings.get((name, edit.text)) or escape(edit.text)))
+            # One text can spell a value in two ways, which are told apart by what stands before each.
+            here = f"{name} after {self.source[max(previous_end, start - _CONTEXT) : start]}"
+            value, previous_end = self.text[edit.start : edit.end] if is_certain else spelling, end
+            if spellings.setdefault((name, value), spelling) != spelling or (here, value) in spellings:
+                spellings[here, value] = spelling
+            written = spellings.get((here, edit.text)) or spellings.get((name, edit.text)) or escape(edit.text)
+            lifted.append(Edit(start, end, written))
         return lifted

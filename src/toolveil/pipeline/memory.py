@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from toolveil.detect.known import KnownValues, spreads
 from toolveil.detect.phrases import comparable
 from toolveil.payload import Spellings
+from toolveil.payload.layers import JsonNumber
 from toolveil.pipeline.decide import Decision
 from toolveil.pipeline.tokens import MemoryTokens
 from toolveil.placeholders import Issuer, Values, token_category
@@ -33,6 +34,8 @@ class Memory:
         self.declared: set[tuple[str, str]] = set()
         # Text that looks like a placeholder and is none: an inside tool returned it so.
         self.literal: set[str] = set()
+        # The (label, token) pairs that stand for a number in JSON text.
+        self.numbers: set[tuple[str, str | None]] = set()
         self._known = KnownValues()
         self._vault = vault
         self._vault_version = 0
@@ -51,6 +54,10 @@ class Memory:
             gets_tokens = style in (None, Style.TOKEN)
             others = (span for span, action, _ in sure if not (gets_tokens and action == "redacted"))
             self._vault.spread({span.original for span in others})
+
+    def learn_numbers(self, decisions: Iterable[Decision]) -> None:
+        in_text = (decision for decision in decisions if isinstance(decision.span.field.layer, JsonNumber))
+        self.numbers.update((span.field.label, placeholder) for span, _, placeholder in in_text)
 
     def learn_corrections(self, values: Values) -> None:
         if self.is_lasting:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from toolveil.detect import Scan
+from toolveil.detect import Scan, Span
 from toolveil.detect.known import spreads
 from toolveil.payload import Edit, Field, Path, Spellings
 from toolveil.payload.fields import NUMBER, STRING
@@ -17,11 +17,19 @@ from toolveil.policy import Style
 SCHEMA_PROBLEM = "cannot be replaced without breaking the tool's JSON Schema"
 
 
-def assign(scan: Scan, decisions: Sequence[Decision], issuer: Issuer, style: Style | None) -> list[Decision]:
-    """The decisions, with a placeholder on each that does not let its value pass. A number's is 0."""
-    texts = [
-        None if action == "passed" or span.field.kind is NUMBER else span.original for span, action, _ in decisions
-    ]
+def assign(
+    scan: Scan, decisions: Sequence[Decision], issuer: Issuer, style: Style | None, *, is_result: bool = False
+) -> list[Decision]:
+    """The decisions, with a placeholder on each that does not let its value pass.
+
+    A number's is 0. In a result it is a token where there are tokens, or the agent would write that 0 back.
+    """
+    has_number_tokens = is_result and (style or issuer.default_style) is Style.TOKEN
+
+    def value_of(span: Span) -> str | None:
+        return span.original if span.field.kind is not NUMBER else span.field.text if has_number_tokens else None
+
+    texts = [None if action == "passed" else value_of(span) for span, action, _ in decisions]
     values = {text: decision.span.category for text, decision in zip(texts, decisions, strict=True) if text is not None}
     sure = {text for text, decision in zip(texts, decisions, strict=True) if spreads(decision.span)}
     issued = issuer.assign(values, style, scan.placeholders_present, doubtful=values.keys() - sure)
@@ -62,7 +70,9 @@ def _edits(decisions: list[Decision]) -> dict[Field, list[Edit]]:
     edits: defaultdict[Field, list[Edit]] = defaultdict(list)
     for span, _, placeholder in decisions:
         if placeholder and span.field.kind is NUMBER:
-            edits[span.field] = [Edit(0, len(span.field.text), placeholder)]
+            edits[span.field] = [
+                Edit(0, len(span.field.text), placeholder if placeholder == "0" else f'"{placeholder}"')
+            ]
         elif placeholder:
             edits[span.field].append(Edit(span.start, span.end, placeholder))
     return edits

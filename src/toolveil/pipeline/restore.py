@@ -12,13 +12,14 @@ from toolveil.call import SanitizedCall
 from toolveil.detect.rules import Rules
 from toolveil.errors import Blocked, Cause, StoreError
 from toolveil.payload import Edit, Field, Kind, Payload
+from toolveil.payload.splice import with_its_quotes
 from toolveil.pipeline.decide import Judge
 from toolveil.pipeline.grants import grant
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.mentions import find_mentions
 from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.request import Request
-from toolveil.pipeline.tokens import StreamRestorer
+from toolveil.pipeline.stream import StreamRestorer
 from toolveil.placeholders import TOKEN
 from toolveil.support import forks
 
@@ -50,7 +51,7 @@ class Restorer:
             values = self.everywhere(tokens, memory, once=once).value
             return {token: value for token, value in zip(tokens, values, strict=True) if value != token}
 
-        return StreamRestorer(look_up, in_json=in_json)
+        return StreamRestorer(look_up, memory.spellings, in_json=in_json)
 
     def in_arguments(self, request: Request, call: SanitizedCall, judge: Judge, memory: Memory) -> SanitizedCall:
         """The tokens that the findings name. They are judged once more, since the call may have waited for review."""
@@ -108,7 +109,12 @@ class Restorer:
         with memory.tokens.redeem({token.text for _, token in places}, once, for_agent, entry) as values:
             edits: defaultdict[Field, list[Edit]] = defaultdict(list)
             for field, token in places:
-                if token.text in values:
+                if token.text not in values:
+                    continue
+                was_number = field.kind is Kind.STRING and (field.label, field.text) in memory.numbers
+                if was_number and (number := with_its_quotes(field, payload.arguments)):
+                    edits[number].append(Edit(0, len(number.text), values[token.text]))
+                else:
                     edits[field].append(token._replace(text=values[token.text]))
             restored = Restored(payload.splice(edits, memory.spellings), sum(map(len, edits.values())))
         if for_agent:  # which may now repeat a value anywhere, without the words that gave it away

@@ -87,11 +87,12 @@ class Pipeline:
             kept = [mention.span for mention in reading.mentions if mention.span not in restored]
             replaced = [decision.span for decision in decisions if decision.action == "redacted"]
             refuse_saving(request, scan, replaced + kept)
-            if request.purpose == "result":
+            if is_result := request.purpose == "result":
                 learn_literals(scan, judge, memory)
             redacted = original = scan.payload.arguments
             if replaced:
-                decisions = assign(scan, decisions, memory.issuer, judge.tool.style)
+                decisions = assign(scan, decisions, memory.issuer, judge.tool.style, is_result=is_result)
+                memory.learn_numbers(decisions)
                 redacted, decisions = replace(reading, decisions, memory.issuer, memory.spellings)  # 6 replace
                 verify(reading, redacted, decisions, self.stages.rules, memory.declared, scan.fields)  # 7 verify
             arguments = request.as_given(request.arguments, original, redacted)

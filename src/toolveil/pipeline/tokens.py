@@ -1,12 +1,9 @@
-"""Where a conversation keeps its tokens, and how tokens in a stream become values again."""
+"""Where a conversation keeps its tokens."""
 
-import re
 import threading
 from collections.abc import Callable, Collection, Container, Iterator
 from contextlib import contextmanager
-from urllib.parse import quote
 
-from toolveil.payload import jsontext
 from toolveil.placeholders import Values, new_token
 from toolveil.store.chain import Entry
 
@@ -47,46 +44,3 @@ class MemoryTokens:
             for token in values if consume else ():
                 self._tokens.pop(self._values[token], None)
                 del self._values[token]
-
-
-# In a URL a token is written with its brackets percent-encoded.
-_WRITTEN_TOKEN = re.compile(r"(?:\[|%5[Bb])([A-Z][A-Z0-9_]{0,39}_[0-9A-F]{8})(\]|%5[Dd])")
-_UNFINISHED_TOKEN = re.compile(r"(?:(?:\[|%5[Bb])[A-Z0-9_]{0,49})?(?:%5?)?\Z")
-_LONGEST_TOKEN = 55
-_LONG_CHUNK = 10_000
-
-
-class StreamRestorer:
-    """Restores text that arrives in chunks, holding back only what could be the start of a token."""
-
-    def __init__(self, look_up: Callable[[list[str]], dict[str, str]], *, in_json: bool) -> None:
-        self._look_up = look_up
-        self._in_json = in_json
-        self._held = ""
-        # A token is looked up once, so that one which is consumed is still restored when it repeats.
-        self._resolved: dict[str, str | None] = {}
-
-    def may_be_slow(self, chunk: str) -> bool:
-        """Whether feeding it could read the store, or take long by its size."""
-        return len(chunk) > _LONG_CHUNK or bool(_WRITTEN_TOKEN.search(self._held + chunk))
-
-    def feed(self, chunk: str) -> str:
-        text = self._held + chunk
-        unfinished = _UNFINISHED_TOKEN.search(text, max(len(text) - _LONGEST_TOKEN, 0))
-        cut = unfinished.start() if unfinished else len(text)
-        text, self._held = text[:cut], text[cut:]
-        if new := {f"[{match[1]}]" for match in _WRITTEN_TOKEN.finditer(text)} - self._resolved.keys():
-            self._resolved |= dict.fromkeys(new) | self._look_up(list(new))
-        return _WRITTEN_TOKEN.sub(self._value, text)
-
-    def _value(self, match: re.Match[str]) -> str:
-        value = self._resolved[f"[{match[1]}]"]
-        if value is None:
-            return match[0]
-        if match[2] != "]":
-            return quote(value, safe="", errors="surrogatepass")
-        return jsontext.dumps(value)[1:-1] if self._in_json else value
-
-    def finish(self) -> str:
-        held, self._held = self._held, ""
-        return held

@@ -6,10 +6,11 @@ from typing import Any
 
 from toolveil.detect.rules import Rules
 from toolveil.errors import Blocked, Cause
-from toolveil.payload import Field, Payload
+from toolveil.payload import Field, Kind, Payload
 from toolveil.pipeline.decide import Decision, Declared
 from toolveil.pipeline.parse import Reading
 from toolveil.pipeline.paths import Paths
+from toolveil.placeholders import TOKEN
 
 
 def verify(
@@ -47,7 +48,8 @@ def _same_structure(before: Any, after: Any, edited: Container[Field]) -> bool:
     if type(before) is not type(after):
         return False
     if isinstance(before, Field):
-        return before.kind is after.kind and (before in edited or before.text == after.text)
+        is_number_token = before.kind is Kind.NUMBER and before in edited and bool(TOKEN.fullmatch(after.text))
+        return is_number_token or (before.kind is after.kind and (before in edited or before.text == after.text))
     if isinstance(before, dict):
         before, after = [*before, *before.values()], [*after, *after.values()]
     if isinstance(before, list):

@@ -20,9 +20,13 @@ class KeyWith(HTTPBearer):
         key = await still_valid(request)
         request.state.key_id = key.id
         service_of(request).limiter.charge(key.id)
-        if self._role not in key.roles:
-            raise HTTPException(403, f"This key lacks the {self._role} role")
+        require(key, self._role)
         return key
+
+
+def require(key: ApiKey, role: Role) -> None:
+    if role not in key.roles:
+        raise HTTPException(403, f"This key lacks the {role} role")
 
 
 async def still_valid(request: Request) -> ApiKey:

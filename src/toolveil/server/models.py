@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from toolveil.call import Finding
 from toolveil.store.vault import MAX_TTL
 
-VaultId = Annotated[str, Field(min_length=1, max_length=256)]
+VaultId = Annotated[str, Field(min_length=1, max_length=256, pattern=r"\S")]
 Seconds = Annotated[float, Field(gt=0, le=MAX_TTL, description="How long the vault lasts. Default: at least 3600.")]
 LONGEST_WAIT = 3600
 Patience = Annotated[
@@ -67,7 +67,13 @@ class GuardRequest(WithMessages):
     session: Annotated[str, Field(max_length=256)] | None = Field(None, description="Used as the vault id.")
 
 
-class ToolCallRequest(WithPolicy):
+class WithVault(WithPolicy):
+    vault_id: VaultId | None = Field(
+        None, description="Its tokens are restored where the policy grants them. Takes the restore role too."
+    )
+
+
+class ToolCallRequest(WithVault):
     """`tool_name` and `arguments`, or an OpenAI, Anthropic or MCP tool-call object."""
 
     model_config = ConfigDict(
@@ -79,7 +85,7 @@ class ToolCallRequest(WithPolicy):
     wait: Patience | None = None
 
 
-class CollectRequest(Sent):
+class CollectRequest(WithVault):
     wait: Patience | None = None
 
 

@@ -19,7 +19,7 @@ from toolveil.pipeline.steps import Pipeline
 from toolveil.pipeline.wait import Wait
 from toolveil.roles import Role
 from toolveil.server import models
-from toolveil.server.access import KeyWith
+from toolveil.server.access import KeyWith, require
 from toolveil.server.messages import RedactedMessages, complete, redact_messages
 from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
@@ -108,7 +108,7 @@ async def guard(request: Request, key: Redactor) -> Response:
 
     def work(pipeline: Pipeline, body: models.GuardRequest, sent: Any) -> Steps[dict[str, Any]]:
         started, evaluation_id = time.perf_counter(), _new_id("eval")
-        memory = pipeline.new_memory(body.session or _new_id("vault"))
+        memory = pipeline.new_memory(body.session if body.session and body.session.strip() else _new_id("vault"))
         denial: dict[str, str] = {}
         try:
             result = yield from redact_messages(pipeline, memory, sent["messages"], evaluation_id, is_guard=True)
@@ -153,9 +153,10 @@ async def tool_calls(request: Request, key: Redactor) -> Response:
             given = read_call(sent)
         except ValueError as error:
             raise invalid(str(error)) from None
+        memory = _memory_for_call(pipeline, key, body)
         outcome: SanitizedCall | Blocked | Wait
         try:
-            outcome = pipeline.start(CallRequest(*given), Memory(pipeline.store))
+            outcome = pipeline.start(CallRequest(*given), memory)
             if isinstance(outcome, Wait):
                 if body.wait is not None:
                     outcome.last_for(body.wait)
@@ -178,10 +179,11 @@ async def tool_calls(request: Request, key: Redactor) -> Response:
 async def collect(request: Request, key: Redactor, id: str) -> Response:
     """What became of a held call. Once it is approved, exactly one reply has its `arguments`."""
     body, _ = await asyncio.to_thread(read_body, await request.body() or b"{}", models.CollectRequest)
-    pipeline = await asyncio.to_thread(service_of(request).pipeline, key.account, None)
+    pipeline = await asyncio.to_thread(service_of(request).pipeline, key.account, body.policy)
+    memory = await asyncio.to_thread(_memory_for_call, pipeline, key, body)
     outcome: SanitizedCall | Blocked
     try:
-        outcome = await for_caller(request, pipeline.collect(id, body.wait or 0, Memory(pipeline.store)).aresult())
+        outcome = await for_caller(request, pipeline.collect(id, body.wait or 0, memory).aresult())
     except NotFound as error:
         raise HTTPException(404, str(error)) from None
     except Blocked as blocked:
@@ -189,6 +191,14 @@ async def collect(request: Request, key: Redactor, id: str) -> Response:
             raise
         outcome = blocked
     return await asyncio.to_thread(lambda: reply(_outcome(outcome)))
+
+
+def _memory_for_call(pipeline: Pipeline, key: ApiKey, body: models.WithVault) -> Memory:
+    """A call that is given a vault can come back with the vault's values in it."""
+    if body.vault_id is None:
+        return Memory(pipeline.store)
+    require(key, Role.RESTORE)
+    return pipeline.new_memory(body.vault_id)
 
 
 def _outcome(outcome: SanitizedCall | Blocked) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, partial
 from itertools import accumulate, chain, compress
 
 import numpy as np
@@ -49,7 +49,6 @@ class Tagger:
         # The short cuts were chosen for the model's own threshold. The further from it, the fewer are taken.
         haste = min(threshold / model.threshold, (1 - threshold) / (1 - model.threshold))
         self._haste = haste if settings.screen else 0
-        self._context = lru_cache(maxsize=4096)(lambda *names: model.tokenizer.context_ids(context_text(*names)))
         self.version = f"tagger:{model.version}"
 
     def detect(self, scan: Scan) -> list[Span]:
@@ -66,9 +65,11 @@ class Tagger:
             text = scan.unread(field)
             if can_be_personal(field, text) and not scan.lies_in_claimed_blob(field):
                 alike.setdefault((text, field.kind, *keys_of(field)), []).append(field)
+        # Kept for this call alone: a key can be personal, and its ids spell it.
+        context_of = cache(lambda *names: self._model.tokenizer.context_ids(context_text(scan.tool_name, *names)))
         batch, size = [], 0
         for (text, _, parent, label), fields in alike.items():
-            context = self._context(scan.tool_name, parent, label)
+            context = context_of(parent, label)
             for start, end, own in _blocks(text):
                 batch.append(_Passage(fields, context, text[start:end], start, own))
                 size += end - start
