@@ -16,6 +16,14 @@ POLICIES = {
         [tools."*"]
         block = [{categories = ["SSN"]}]
     """,
+    "acme/mail": """
+        [tools."send*"]
+        allow = [{path = "to", categories = ["EMAIL"]}]
+        [tools.send_reviewed]
+        review = true
+        [tools.crm]
+        inside = true
+    """,
     "acme/images": '[tools."@messages"]\nattachments = ["messages.content.image_url"]',
     "acme/watch": "observe = true",
     "acme/reviewed": "review = true",

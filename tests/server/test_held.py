@@ -132,3 +132,27 @@ def test_the_service_expires_counts_and_erases_unasked(make_gateway):
     with Service(policy) as service, TestClient(create_app(service)):
         wait_until(lambda: not rows(gateway, reviews) and not rows(gateway, audit_originals))
         wait_until(lambda: rows(gateway, trail_progress))
+
+
+def test_a_call_is_restored_from_a_vault_only_with_the_restore_role(server, desk):
+    token, vault = server.redact("mira@example.com", policy="mail")
+    call = {"tool_name": "send", "arguments": {"to": token, "body": token}, "policy": "mail"}
+    restored, redactor = {"to": "mira@example.com", "body": token}, server.new_key("acme", [Role.REDACT])
+    assert server.post("tool-calls", vault_id=vault, **call)["arguments"] == restored
+    assert server.post("tool-calls", key=redactor, **call)["arguments"] == call["arguments"]
+    assert server.send("tool-calls", call | {"vault_id": vault}, key=redactor).status_code == 403
+
+    id = server.post("tool-calls", vault_id=vault, **call | {"tool_name": "send_reviewed"})["id"]
+    desk.approve(id)
+    route, body = f"tool-calls/{id}/collect", {"policy": "mail", "vault_id": vault}
+    assert server.send(route, body, key=redactor).status_code == 403
+    assert server.post(route, **body)["arguments"] == restored
+
+
+@pytest.mark.parametrize("tool", ["send", "crm"])
+def test_no_tool_call_in_a_message_is_restored(server, tool):
+    token, vault = server.redact("mira@example.com", policy="mail")
+    calls = [{"id": "1", "type": "function", "function": {"name": tool, "arguments": json.dumps({"to": token})}}]
+    body = {"messages": [{"role": "assistant", "tool_calls": calls}], "policy": "mail"}
+    assert server.post("pii/redact", vault_id=vault, **body)["messages"][0]["tool_calls"] == calls
+    assert server.post("guard", session=vault, **body)["correction"]["choices"][0]["tool_calls"] == calls
