@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from toolveil.call import SanitizedCall
 from toolveil.categories import canonical
+from toolveil.pipeline.echoes import without_echoes
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.restore import Restored
@@ -169,4 +170,8 @@ def is_inside(session: Session, tool_name: str) -> bool:
 
 
 def error_redactor(session: Session, tool_name: str) -> Redactor | None:
-    return partial(session.receive, tool_name) if is_inside(session, tool_name) else None
+    if is_inside(session, tool_name):
+        return partial(session.receive, tool_name)
+    if tool_name in session._memory.restored_for:
+        return lambda texts: without_echoes(_result(tool_name, texts), session._memory)
+    return None

@@ -9,7 +9,7 @@ from toolveil.errors import Blocked, ToolveilError
 
 # Exceptions that steer a framework, and pass as they are.
 Signals = tuple[type[Exception], ...]
-# Redacts texts that come from an inside tool. An outside tool has none, and its exceptions pass as they are.
+# Redacts texts that come from an inside tool. An outside tool has one only once a value was restored for it.
 Redactor = Callable[[list[str]], list[str]]
 
 

@@ -83,6 +83,7 @@ def test_an_outside_tool_is_held_to_the_same(make_gateway):
     [
         ("run_sql", lambda value: {"sql": "SELECT id FROM users WHERE name = ?", "params": [value]}),
         ("search", lambda value: {"query": f"{value} invoices"}),
+        ("bash", lambda value: {"command": "ls", "description": f"Look for {value}"}),
         ("git_commit", lambda value: {"message": f"Add {value} to the list"}),
         ("write_file", lambda value: {"path": "a.sh", "content": f'echo "{value}"'}),
     ],

@@ -251,8 +251,19 @@ def test_what_an_outside_tool_returned_is_not(start):
 
 @pytest.mark.parametrize(
     "text",
-    ["address_1", "EMAIL_ADDRESS", "[EMAIL_ADDRESS]", "x = settings[EMAIL_BCC]", "phone_20240101.csv", "secret_key"]
-    + ["[ORDER_12345678]", "Dear [ADDRESS_1],", "email_feed", "SECRET_", "phone_2024"],
+    [
+        "address_1",
+        "EMAIL_ADDRESS",
+        "[EMAIL_ADDRESS]",
+        "x = settings[EMAIL_BCC]",
+        "phone_20240101.csv",
+        "secret_key",
+        "[ORDER_12345678]",
+        "Dear [ADDRESS_1],",
+        "email_feed",
+        "SECRET_",
+        "phone_2024",
+    ],
 )
 def test_ordinary_names_are_no_tokens(start, text):
     session, _ = start(inside=True)
@@ -290,4 +301,9 @@ def test_advice_is_a_policy_that_settles_the_block(make_gateway, key):
 def test_a_block_can_be_pickled(error):
     error.tool_name = "tool"
     copy = pickle.loads(pickle.dumps(error))
-    assert (type(copy), str(copy), vars(copy), copy.for_agent) == (type(error), str(error), vars(error), error.for_agent)
+    assert (type(copy), str(copy), vars(copy), copy.for_agent) == (
+        type(error),
+        str(error),
+        vars(error),
+        error.for_agent,
+    )

@@ -97,7 +97,10 @@ def test_the_note_names_the_arguments_that_held_placeholders(make_gateway):
     session = make_gateway(tools=tools).session()
     token = session.receive("crm", EMAIL)
     call = session.redact("mail", {"to": token, "cc": [token], "subject": "Hi", "body": f"{PHONE} {PHONE}"})
-    assert call.note == "toolveil: the tool got placeholders instead of personal data in body, cc[0], whatever its result shows."
+    assert (
+        call.note
+        == "toolveil: the tool got placeholders instead of personal data in body, cc[0], whatever its result shows."
+    )
     assert session.redact("mail", {"to": token}).note == session.redact("mail", {"to": EMAIL}).note == ""
     assert "in its input," in session.redact("mail", PHONE).note
     assert "a[7] and 992 more" in session.redact("mail", {"a": [PHONE] * 1000}).note

@@ -43,6 +43,8 @@ def load(tmp_path):
         ("rules_only = true\n[llm]\nmodel = 'm'\nbase_url = 'http://127.0.0.1'", "remove one"),
         ("style = ", "not valid TOML"),
         ("style = 'typed'".encode("utf-16"), "save it as UTF-8"),
+        ("", "policy.toml is empty"),
+        ("\ufeff \r\n", "policy.toml is empty"),
     ],
 )
 def test_a_mistake_is_named(load, content, message):

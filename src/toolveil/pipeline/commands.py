@@ -21,6 +21,8 @@ class Language(NamedTuple):
     start: re.Pattern[str]
     # What may end a string, or act inside one.
     special: re.Pattern[str]
+    # A value that is data even outside quotes.
+    bare: re.Pattern[str] = re.compile(r"[\w@.+:/-]++")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -52,14 +54,15 @@ SQL = Language(
 )
 CODE = Language(
     "a program",
-    _words("expression javascript python"),
-    _words("python ipython repl interpreter eval evaluate javascript js code exec execute run"),
+    _words("code expression javascript python"),
+    _words("python ipython repl interpreter eval evaluate javascript js exec execute run"),
     re.compile(r"(?!)"),
     re.compile(r"""['"`\\${}\x00-\x1f]"""),
+    re.compile(r"[\w@.+:/ -]++"),
 )
 _LANGUAGES = (SHELL, SQL, CODE)
-# Outside quotes, anything else can split a value or join it to its neighbours.
-_ONE_WORD = re.compile(r"[\w@.+:/-]++")
+# What a tool takes beside the command that it runs.
+_NOT_RUN = _words("description explanation cwd workdir")
 _QUOTED = re.compile(r"""\\.|('[^']*+(?:'|\Z)|"(?:[^"\\]++|\\.)*+(?:"|\\?\Z))""", re.DOTALL)
 # Between these, quotes mean something else again.
 _NESTS = re.compile(r"`|\$\(")
@@ -83,7 +86,7 @@ class Commands:
         for language in self.languages_of(field):
             is_one_item = span.text == field.text and not _is_named(language, field.path[-1:])
             is_quoted = is_one_item or bisect_left(self._quotes(field), span.start) % 2
-            if language.special.search(value) or not (is_quoted or _ONE_WORD.fullmatch(value)):
+            if language.special.search(value) or not (is_quoted or language.bare.fullmatch(value)):
                 return language.name
         return ""
 
@@ -101,12 +104,13 @@ class Commands:
             return [language for language in _LANGUAGES if _is_named(language, path)]
         # What is one value and nothing else, such as a query's parameter, is handed over as data.
         is_composed = not self._scan.placeholders_present.issuperset([field.text])
+        tool_words = frozenset() if field.label in _NOT_RUN else self._tool_words
         return [
             language
             for language in _LANGUAGES
             if _is_named(language, (*field.path, field.label))
             or language.start.match(field.text)
-            or (language.tools & self._tool_words and (is_composed or language is SHELL))
+            or (language.tools & tool_words and (is_composed or language is SHELL))
         ]
 
     def _writes_a_file(self, field: Field) -> bool:

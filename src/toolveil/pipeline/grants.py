@@ -17,7 +17,7 @@ from toolveil.pipeline.mentions import Mention
 from toolveil.pipeline.paths import Paths
 
 _RECIPIENTS = ("to", "cc", "bcc", "recipient", "recipients", "reply_to")
-_URL = re.compile(r"(?:://|(?<=\w\.\w\w)/|(?<=\w\.\w\w\w)/|mailto:|[?&]\w++=)[^\s\"<>]*+")
+_URL = re.compile(r"(?:(?<!<)/|mailto:|[?&]\w++=)[^\s\"<>]*+")
 _OPENS = re.compile(r"(?:\A|(?<=[\s,;<>(\"'“‘«*]))")
 _CLOSES = re.compile(r"[,;]|(?:['’]s)?[.:!?)>\"'”’»*]{0,8}(?:[\s,;]|\Z|</|<br)")
 

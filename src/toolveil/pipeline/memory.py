@@ -30,6 +30,8 @@ class Memory:
         self.spellings: Spellings = {}
         # The tokens that were written into each tool's calls.
         self.sent: defaultdict[str, set[str]] = defaultdict(set)
+        # The values that were restored for each outside tool, with their tokens.
+        self.restored_for: defaultdict[str, dict[str, str]] = defaultdict(dict)
         # The (category, comparable value) pairs that the application named as the conversation's own.
         self.declared: set[tuple[str, str]] = set()
         # Text that looks like a placeholder and is none: an inside tool returned it so.

@@ -70,6 +70,8 @@ class Restorer:
             raise Blocked("a token in the call has expired, or can no longer be restored; look its value up again")
         if any(field.kind is Kind.KEY for field, _ in places) and _has_lost_a_key(plain, restored.value):
             raise Blocked("a token in a key stands for another key of the same object", Cause.SHAPE)
+        if not judge.tool.inside:
+            memory.restored_for[call.tool_name].update({mention.value: mention.token for mention in mentions})
         return replace(call, arguments=request.as_given(call.arguments, plain, restored.value))
 
     def in_result(self, result: Request, memory: Memory) -> Any:

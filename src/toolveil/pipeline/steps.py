@@ -17,6 +17,7 @@ from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked, Cause, Withheld, as_blocked
 from toolveil.pipeline.decide import Decision, Judge, Judges
 from toolveil.pipeline.draft import Draft
+from toolveil.pipeline.echoes import without_echoes
 from toolveil.pipeline.grants import grant
 from toolveil.pipeline.hold import Holding
 from toolveil.pipeline.losses import refuse_saving
@@ -173,14 +174,15 @@ class Pipeline:
     def receive(self, result: Request, memory: Memory, *, is_inside: bool) -> Any:
         """A result as the agent may see it: redacted if it comes from inside the boundary, and else restored."""
         if not is_inside:
-            return self.restore.in_result(result, memory)
+            hidden = dataclasses.replace(result, arguments=without_echoes(result, memory))
+            return self.restore.in_result(hidden, memory)
         try:
             return self.run(result, memory).arguments
         except Blocked as problem:
             raise Withheld(problem) from None
 
     async def areceive(self, result: Request, memory: Memory, *, is_inside: bool) -> Any:
-        if is_inside or memory.sent.get(result.tool_name):
+        if is_inside or result.tool_name in memory.restored_for or memory.sent.get(result.tool_name):
             return await asyncio.to_thread(self.receive, result, memory, is_inside=is_inside)
         return result.arguments
 
