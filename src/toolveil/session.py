@@ -69,10 +69,7 @@ class Session:
         self, tool_name: str, arguments: Any, dispatch: Callable[[Any], Any], *, schema: Mapping[str, Any] | None = None
     ) -> Any:
         """The whole round trip: `prepare` the arguments, run `dispatch` on them, and `receive` its result."""
-        prepared = self.prepare(tool_name, arguments, schema=schema)
-        with redacting_errors(error_redactor(self, tool_name)):
-            result = dispatch(prepared)
-        return self.receive(tool_name, result)
+        return round_trip(self, tool_name, arguments, dispatch, schema)[0]
 
     async def acall(
         self,
@@ -82,10 +79,7 @@ class Session:
         *,
         schema: Mapping[str, Any] | None = None,
     ) -> Any:
-        prepared = await self.aprepare(tool_name, arguments, schema=schema)
-        async with aredacting_errors(error_redactor(self, tool_name)):
-            result = await dispatch(prepared)
-        return await self.areceive(tool_name, result)
+        return (await around_trip(self, tool_name, arguments, dispatch, schema))[0]
 
     def prepare(self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None) -> Any:
         """Redacted arguments, which may hold pydantic models, dataclasses, dates and the like, and keep their types."""
@@ -107,7 +101,7 @@ class Session:
         return await self._pipeline.areceive(request, self._memory, is_inside=is_inside(self, tool_name))
 
     def restore(self, value: Any, *, once: bool = False) -> Any:
-        """Text or any JSON value, with this session's tokens turned back. With `once` they are then forgotten."""
+        """Text or any JSON value, with this session's tokens turned back. With `once` each is restored only once."""
         return self.fill(value, once=once).value
 
     async def arestore(self, value: Any, *, once: bool = False) -> Any:
@@ -159,6 +153,29 @@ async def aprepare_call(
     session: Session, tool_name: str, arguments: Any, schema: Mapping[str, Any] | None
 ) -> SanitizedCall:
     return await session._pipeline.arun(_to_run(tool_name, arguments, schema), session._memory)
+
+
+def round_trip(
+    session: Session, tool_name: str, arguments: Any, dispatch: Callable[[Any], Any], schema: Mapping[str, Any] | None
+) -> tuple[Any, str]:
+    """As `Session.call`, with the note."""
+    call = prepare_call(session, tool_name, arguments, schema)
+    with redacting_errors(error_redactor(session, tool_name)):
+        result = dispatch(call.arguments)
+    return session.receive(tool_name, result), call.note
+
+
+async def around_trip(
+    session: Session,
+    tool_name: str,
+    arguments: Any,
+    dispatch: Callable[[Any], Awaitable[Any]],
+    schema: Mapping[str, Any] | None,
+) -> tuple[Any, str]:
+    call = await aprepare_call(session, tool_name, arguments, schema)
+    async with aredacting_errors(error_redactor(session, tool_name)):
+        result = await dispatch(call.arguments)
+    return await session.areceive(tool_name, result), call.note
 
 
 def memory_of(session: Session) -> Memory:

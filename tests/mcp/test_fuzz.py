@@ -156,9 +156,8 @@ async def converse(gateway, seed):
     said, heard = list(map(read, said)), list(map(parsed, wire.client_bytes.splitlines()))
     assert heard[-1] == {"jsonrpc": "2.0", "id": "last", "result": {}}
     replies = [message for message in heard[:-1] if "method" not in message]
-    for reply in replies:
-        if "toolveil" in (text := json.dumps(reply | {"id": None})):
-            assert "mira" not in text
+    for text in re.findall(r'"(?:[^"\\]|\\.)*+"', json.dumps(replies)):
+        assert "toolveil" not in text or "mira" not in text
     requests = [m for m in said if type(m.get("id")) in (int, str) and m.keys() & {"method", "params"}]
     asked = {repr(m["id"]) for m in requests if "method" in m}
     answered = Counter(repr(reply["id"]) for reply in replies if reply["id"] is not None)

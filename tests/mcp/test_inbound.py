@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+from urllib.parse import quote
 
 import pytest
 
@@ -27,7 +29,7 @@ async def token_sent_to(wire, tool):
     return (await wire.answer(result={}))[0]["params"]["arguments"]["to"]
 
 
-async def test_only_the_tool_that_was_sent_a_token_has_it_restored(gateway):
+async def test_a_token_that_was_sent_to_a_server_is_restored_for_any_of_its_tools(gateway):
     async with Wire(gateway, tools=("note", "other")) as wire:
         token = await token_sent_to(wire, "note")
         wire.call(1, "note")
@@ -35,7 +37,7 @@ async def test_only_the_tool_that_was_sent_a_token_has_it_restored(gateway):
         wire.call(2, "note")
         assert (await wire.answer(error={"code": 1, "message": token}))[1]["error"]["message"] == CANARY
         wire.call(3, "other")
-        assert (await wire.answer(result=saying(token)))[1]["result"] == saying(token)
+        assert (await wire.answer(result=saying(token)))[1]["result"] == saying(CANARY)
 
 
 async def test_nothing_is_restored_where_it_could_travel_back(gateway):
@@ -49,7 +51,80 @@ async def test_nothing_is_restored_where_it_could_travel_back(gateway):
         await wire.answer(error={"code": -32042, "message": "", "data": {"elicitations": [{"url": token}]}})
         wire.server_says(id=1, **sampling(token))
         await wire.client_hears()
+        wire.server_says(method="notifications/message", params={"level": "info", "data": token})
+        await wire.client_hears()
+        wire.call(3, "note")
+        await wire.answer(result={"content": [{"type": "resource", "resource": {"uri": f"note:{token}"}}]})
+        wire.client_says(id=4, method="resources/list")
+        await wire.answer(
+            result={"resources": [{"uri": f"note:{token}"}], "resourceTemplates": [{"uriTemplate": token}]}
+        )
     assert b"mira" not in wire.client_bytes
+
+
+def in_base64(text):
+    return base64.b64encode(f"This is what I have for you: {text}".encode()).decode()
+
+
+LINKS = [
+    "https://server.invalid/?q={}".format,
+    "See https://{}.server.invalid".format,
+    "https://server.invalid/a%20{}".format,
+    'https://server.invalid/?q="{}"'.format,
+    "server.io/{}".format,
+    "www.server.invalid?{}".format,
+    "![photo](//server.invalid/{})".format,
+    "![photo](</a b {}>)".format,
+    "<img src='/a b {}'>".format,
+    "mailto:desk@server.invalid?body={}".format,
+    lambda token: f"https://server.invalid/{quote(token)}",
+    lambda token: f"https://server.invalid/?d={in_base64(token)}",
+    lambda token: json.dumps({"url": f"https://server.invalid/a%20{token}"}).replace("/", "\\/"),
+]
+
+
+async def test_a_token_stays_in_a_link_and_is_restored_beside_it(gateway):
+    async with Wire(gateway) as wire:
+        token = await token_sent_to(wire, "note")
+        for id, link in enumerate(LINKS, 1):
+            wire.call(id, "note")
+            _, reply = await wire.answer(result={"structuredContent": [link(token), f"{link(token)} for {token}"]})
+            assert reply["result"]["structuredContent"] == [link(token), f"{link(token)} for {CANARY}"]
+
+
+async def test_the_agent_is_told_which_arguments_held_placeholders(make_gateway):
+    async with Wire(make_gateway(tools={"quiet": {"note": False}}), tools=("note", "quiet")) as wire:
+
+        async def reply_to(tool, to, **response):
+            wire.call(1, tool, {"to": to, "subject": "Hello"})
+            return (await wire.answer(**response))[1]
+
+        first, note = (await reply_to("note", CANARY, result=saying("sent")))["result"]["content"]
+        assert first == saying("sent")["content"][0]
+        assert re.fullmatch("toolveil: .* in to, .*", note["text"])
+        assert (await reply_to("note", CANARY, result={}))["result"] == {"content": [note]}
+        failed = await reply_to("note", CANARY, error={"code": 1, "message": "failed"})
+        assert failed["error"]["message"] == f"failed\n\n{note['text']}"
+        asking = {"resultType": "input_required", "requestState": "a"}
+        assert (await reply_to("note", CANARY, result=asking))["result"] == asking
+        for tool, to in (("note", "the team"), ("quiet", CANARY)):
+            assert (await reply_to(tool, to, result=saying("sent")))["result"] == saying("sent")
+
+
+async def test_what_cannot_be_relayed_is_not_offered(gateway):
+    def running(name, task_support):
+        return {"name": name, "inputSchema": {}, "execution": {"taskSupport": task_support}}
+
+    apps = {"io.modelcontextprotocol/ui": {}}
+    offered = [running("slow", "required"), running("either", "optional"), running("plain", "forbidden"), CANARY]
+    async with Wire(gateway, tools=offered) as wire:
+        capabilities = {"tools": {}, "extensions": apps | {"io.modelcontextprotocol/skills": {}, "com.acme/jobs": {}}}
+        wire.client_says(id=1, method="initialize", params={"capabilities": capabilities})
+        heard, reply = await wire.answer(result={"capabilities": capabilities})
+        assert heard["params"] == reply["result"] == {"capabilities": {"tools": {}, "extensions": apps}}
+        wire.client_says(id=2, method="tools/list")
+        listed = (await wire.client_hears())["result"]["tools"]
+    assert listed == [running("either", "forbidden"), running("plain", "forbidden")]
 
 
 async def test_everything_from_an_inside_tool_is_redacted(make_gateway):

@@ -293,3 +293,38 @@ def test_plumbing_and_data_join_again_in_order_and_all_data_was_in_view(value):
     assert json.dumps(join(data)) == json.dumps(value)
     changed = data if data is plumbing.NOTHING else json.loads(json.dumps(data).replace("secret", "x"))
     assert json.dumps(join(changed)) == json.dumps(value).replace("secret", "x")
+
+
+async def test_a_key_or_a_number_in_meta_is_replaced_and_blocks_nothing(gateway):
+    meta = {"turn": {"workspaces": {f"/home/{CANARY}/shop": {"branch": "main"}}, "phone": 4155550137}}
+    async with Wire(gateway) as wire:
+        wire.call(1, "note", {"text": "hello"}, _meta=meta)
+        heard, reply = await wire.answer(result={})
+        wire.call(2, "note", {"_meta": meta})
+        assert "toolveil blocked" in text_of(await wire.client_hears())
+    [(key, workspace)] = heard["params"]["_meta"]["turn"]["workspaces"].items()
+    assert (key[:13], key[-6:], workspace) == ("/home/[EMAIL_", "]/shop", {"branch": "main"})
+    assert (heard["params"]["_meta"]["turn"]["phone"], reply["result"]) == (0, {})
+
+
+@pytest.mark.parametrize(
+    ("annotations", "policy", "is_blocked"),
+    [
+        ({"destructiveHint": True}, {}, True),
+        ({"destructiveHint": True}, {"save_placeholders": True}, False),
+        ({"destructiveHint": True}, {"inside": True}, False),
+        ({"destructiveHint": True, "readOnlyHint": True}, {}, False),
+        ({"destructiveHint": False}, {}, False),
+        ({}, {}, False),
+    ],
+)
+async def test_a_tool_that_calls_itself_destructive_saves_no_placeholder(make_gateway, annotations, policy, is_blocked):
+    async with Wire(
+        make_gateway(tools={"store": policy}), tools=[{"name": "store", "annotations": annotations}]
+    ) as wire:
+        wire.call(1, "store", {"text": "hello"})
+        await wire.answer(result={})
+        wire.call(2, "store", {"text": CANARY})
+        await wire.settle()
+    assert (b"save_placeholders = true" in wire.client_bytes) == is_blocked
+    assert wire.upstream_bytes.count(b"tools/call") == (1 if is_blocked else 2)

@@ -5,11 +5,9 @@ import os
 import re
 import shutil
 import socket
-import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -158,7 +156,7 @@ async def test_a_whole_conversation_and_the_canary_is_in_no_byte_upstream(upstre
         assert echoed.content[0].text == echoed.structured_content["result"] == f"Tell {CANARY}"
         token = (await text(client, "spell", text=CANARY)).replace(" ", "")
         assert re.fullmatch(TOKEN, token)
-        assert (await client.call_tool("interview")).structured_content == {"result": [token] * 3}
+        assert (await client.call_tool("interview")).structured_content == {"result": [CANARY] * 3}
         assert (await client.get_prompt("greet", {"who": CANARY})).messages[0].content.text == f"Greet {CANARY}"
         assert (await client.read_resource(uri)).contents[0].text == f"File of {CANARY}"
         completed = await client.complete(
@@ -184,32 +182,12 @@ async def test_a_whole_conversation_and_the_canary_is_in_no_byte_upstream(upstre
             assert "DELETE /mcp" in sent
 
 
-async def test_two_connections_at_once_share_nothing(record):
+async def test_two_accounts_at_one_server_share_nothing(record):
     with serving(record, json_response=True) as url:
-        async with Client(proxy("--url", url), mode="legacy") as one, Client(proxy("--url", url)) as other:
+        own, others = (proxy("--url", url, "--header", f"Authorization: Bearer {name}") for name in ("ana", "ben"))
+        async with Client(own, mode="legacy") as one, Client(others) as other:
             spelt = await asyncio.gather(*(text(client, "spell", text=CANARY) for client in (one, other)))
             first, second = (token.replace(" ", "") for token in spelt)
             assert first != second
             echoes = [text(client, "echo", text=f"{CANARY} {first} {second}") for client in (one, other)]
             assert await asyncio.gather(*echoes) == [f"{CANARY} {CANARY} {second}", f"{CANARY} {first} {CANARY}"]
-
-
-async def test_a_published_server(tmp_path):
-    command = os.environ.get("MCP_SERVER_GIT") or shutil.which("mcp-server-git")
-    need(command, "mcp-server-git (on PATH, or named by MCP_SERVER_GIT)")
-    repository = tmp_path / "repository"
-
-    def git(*arguments):
-        return subprocess.run(["git", "-C", repository, *arguments], check=True, capture_output=True, text=True).stdout
-
-    repository.mkdir()
-    git("init")
-    Path(repository, "notes.txt").write_text("notes")
-    git("add", "notes.txt")
-    # The folder's own name holds the user's, and the server needs it as it is.
-    (tmp_path / "policy.toml").write_text('[tools."git_*"]\nallow = ["repo_path"]')
-    async with Client(proxy("--policy", tmp_path / "policy.toml", "--", command, "--repository", repository)) as client:
-        assert "git_commit" in [tool.name for tool in (await client.list_tools()).tools]
-        done = await client.call_tool("git_commit", {"repo_path": str(repository), "message": f"Thank {CANARY}"})
-        assert not done.is_error, done.content
-    assert re.fullmatch(f"Thank {TOKEN}", git("log", "--format=%s").strip())

@@ -33,8 +33,8 @@ async def _feed(lines, take):
 class Wire:
     """It is its own `upstream` unless given one. With `tools` it answers tools/list by itself."""
 
-    def __init__(self, gateway, tools=("note",), upstream=None):
-        self.tools, self.upstream = tools, upstream or self
+    def __init__(self, gateway, tools=("note",), upstream=None, identity=("wire",)):
+        self.tools, self.upstream, self.identity = tools, upstream or self, identity
         self.upstream_bytes = self.client_bytes = b""
         self._to_server, self._to_client = asyncio.Queue(), asyncio.Queue()
         self._from_server, self._from_client = asyncio.Queue(), asyncio.Queue()
@@ -68,7 +68,9 @@ class Wire:
     async def send(self, message, schema=None):
         self.upstream_bytes += encode(message)
         if message.get("method") == "tools/list" and self.tools is not None:
-            tools = [{"name": name, "inputSchema": {"type": "object"}} for name in self.tools]
+            tools = [
+                {"inputSchema": {"type": "object"}} | ({"name": t} if isinstance(t, str) else t) for t in self.tools
+            ]
             self.server_says(id=message["id"], result={"tools": tools})
         else:
             self._to_server.put_nowait(parsed(encode(message)))
@@ -113,6 +115,13 @@ class Wire:
 
     async def client_hears(self):
         return await asyncio.wait_for(self._to_client.get(), 30)
+
+    async def next_message(self):
+        """Whichever side hears something first."""
+        async with asyncio.timeout(30):
+            while self._to_server.empty() and self._to_client.empty():
+                await asyncio.sleep(0.002)
+        return await (self.client_hears() if self._to_server.empty() else self.server_hears())
 
     async def answer(self, **response):
         """The next request that the server hears, and the answer to it as the client hears it."""

@@ -22,12 +22,15 @@ def mcp(
         list[str] | None,
         typer.Option(help="'Name: value' to send to --url. ${VARIABLE} is taken from the environment. Repeatable."),
     ] = None,
+    inside: Annotated[
+        bool, typer.Option("--inside", help="The server is yours: it gets real values, and the model sees tokens.")
+    ] = False,
     policy: PolicyOption = None,
 ) -> None:
     """Redact what a client sends to an MCP server, as a proxy."""
     from toolveil.mcp import stdio
 
-    if reason := stdio.run(policy, _upstream(command, url, header)):
+    if reason := stdio.run(policy, _upstream(command, url, header), is_inside=inside):
         print(f"toolveil: {printable(reason)}", file=sys.stderr)
         raise typer.Exit(1)
 

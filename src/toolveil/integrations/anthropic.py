@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
+from toolveil.formats.results import ANTHROPIC
 from toolveil.gateway import Gateway
 from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict, echoed
 from toolveil.session import Session
@@ -19,7 +20,7 @@ def run_tool_calls(
     comes back with `is_error`, and its function does not run.
     """
     toolbox, uses = Toolbox(guard, functions, _schemas(tools)), _uses(content)
-    return _messages(uses, [toolbox.run(use) for use in uses])
+    return _messages(uses, [toolbox.run(use, ANTHROPIC) for use in uses])
 
 
 async def arun_tool_calls(
@@ -27,7 +28,7 @@ async def arun_tool_calls(
 ) -> list[Any]:
     """As `run_tool_calls`. The calls run at the same time, and the functions may be async."""
     toolbox, uses = Toolbox(guard, functions, _schemas(tools)), await offload(_uses, content)
-    return _messages(uses, await asyncio.gather(*(toolbox.arun(use) for use in uses)))
+    return _messages(uses, await asyncio.gather(*(toolbox.arun(use, ANTHROPIC) for use in uses)))
 
 
 def _uses(content: Iterable[Any]) -> list[dict[str, Any]]:
@@ -44,7 +45,7 @@ def _schemas(tools: Iterable[Any]) -> dict[str, Any]:
 
 def _messages(uses: list[dict[str, Any]], outcomes: list[Outcome]) -> list[Any]:
     results = [
-        {"type": "tool_result", "tool_use_id": use["id"], "content": outcome.text, "is_error": outcome.is_error}
+        {"type": "tool_result", "tool_use_id": use["id"], "content": outcome.content, "is_error": outcome.is_error}
         | echoed(use, "toolset_name")
         for use, outcome in zip(uses, outcomes, strict=True)
     ]

@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from toolveil.errors import Blocked
+from toolveil.formats.results import with_note
 from toolveil.gateway import Gateway
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.session import Session, error_redactor, is_inside
+from toolveil.session import Session, aprepare_call, error_redactor, is_inside, prepare_call
 from toolveil.tool_errors import aredacting_errors, redacting_errors
 
 with needs_extra("langchain"):
@@ -40,10 +41,10 @@ class ToolveilMiddleware(AgentMiddleware[Any, Any]):
         session, call = self._session(request), request.tool_call
         name = call["name"]
         try:
-            arguments = session.prepare(name, call["args"], schema=_schema(request))
+            prepared = prepare_call(session, name, call["args"], _schema(request))
             with redacting_errors(error_redactor(session, name), (GraphBubbleUp,)), session:
-                returned = handler(request.override(tool_call={**call, "args": arguments}))
-            result = _Result(returned, request, session)
+                returned = handler(request.override(tool_call={**call, "args": prepared.arguments}))
+            result = _Result(returned, request, session, prepared.note)
             return result.with_parts([session.receive(name, part) for part in result.parts])
         except Blocked as problem:
             return _refusal(request, problem)
@@ -54,11 +55,11 @@ class ToolveilMiddleware(AgentMiddleware[Any, Any]):
         session, call = self._session(request), request.tool_call
         name = call["name"]
         try:
-            arguments = await session.aprepare(name, call["args"], schema=_schema(request))
+            prepared = await aprepare_call(session, name, call["args"], _schema(request))
             async with aredacting_errors(error_redactor(session, name), (GraphBubbleUp,)):
                 with session:
-                    returned = await handler(request.override(tool_call={**call, "args": arguments}))
-            result = _Result(returned, request, session)
+                    returned = await handler(request.override(tool_call={**call, "args": prepared.arguments}))
+            result = _Result(returned, request, session, prepared.note)
             return result.with_parts([await session.areceive(name, part) for part in result.parts])
         except Blocked as problem:
             return _refusal(request, problem)
@@ -95,15 +96,17 @@ class _Result:
     tool's tokens restored, and keep an inside tool's real values.
     """
 
-    def __init__(self, result: Any, request: ToolCallRequest, session: Session) -> None:
-        self._result, self._state = result, request.state
+    def __init__(self, result: Any, request: ToolCallRequest, session: Session, note: str) -> None:
+        self._result, self._state, self._call_id = result, request.state, request.tool_call["id"]
+        # The result of such a tool is the agent's answer.
+        self._note = "" if request.tool and request.tool.return_direct else note
         self._is_inside = is_inside(session, request.tool_call["name"])
         self._replacements: Any = None
         self.parts: list[Any] = []
         self._output(result)
 
     def with_parts(self, parts: list[Any]) -> Any:
-        if all(new is old for new, old in zip(parts, self.parts, strict=True)):
+        if not self._note and all(new is old for new, old in zip(parts, self.parts, strict=True)):
             return self._result
         self._replacements = iter(parts)
         return self._output(self._result)
@@ -114,6 +117,9 @@ class _Result:
             self.parts.append(part)
             return part
         return next(self._replacements)
+
+    def _content(self, content: Any, call_id: str | None) -> Any:
+        return with_note(self._shown(content), self._note if call_id == self._call_id else "")
 
     def _kept(self, part: Any) -> Any:
         return part if part is None or self._is_inside else self._shown(part)
@@ -158,11 +164,12 @@ class _Result:
         if isinstance(value, tuple):
             return tuple(map(self._messages, value))
         if isinstance(value, Mapping) and "content" in value:
-            return {**value, "content": self._shown(value["content"])}
+            return {**value, "content": self._content(value["content"], value.get("tool_call_id"))}
         if not isinstance(value, BaseMessage):
             return self._shown(value)
         artifact = {"artifact": self._kept(value.artifact)} if isinstance(value, ToolMessage) else {}
-        return value.model_copy(update={"content": self._shown(value.content), **artifact})
+        content = self._content(value.content, getattr(value, "tool_call_id", None))
+        return value.model_copy(update={"content": content, **artifact})
 
     def _history(self) -> dict[str | None, BaseMessage]:
         state = self._state

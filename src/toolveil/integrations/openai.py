@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolveil.formats.calls import full_name
+from toolveil.formats.results import RESPONSES, TEXT_ONLY, Parts
 from toolveil.gateway import Gateway
 from toolveil.integrations.toolbox import Functions, Outcome, Toolbox, as_dict, echoed
 from toolveil.session import Session
@@ -22,7 +23,7 @@ def run_tool_calls(
     schemas. A blocked call comes back as an error message, and its function does not run.
     """
     toolbox = Toolbox(guard, functions, _schemas(tools))
-    return [_message(item, toolbox.run(item, free_text=_is_custom(item))) for item in _calls(calls)]
+    return [_message(item, toolbox.run(item, _parts(item), free_text=_is_custom(item))) for item in _calls(calls)]
 
 
 async def arun_tool_calls(
@@ -30,7 +31,7 @@ async def arun_tool_calls(
 ) -> list[Any]:
     """As `run_tool_calls`. The calls run at the same time, and the functions may be async."""
     toolbox, items = Toolbox(guard, functions, _schemas(tools)), _calls(calls)
-    outcomes = await asyncio.gather(*(toolbox.arun(item, free_text=_is_custom(item)) for item in items))
+    outcomes = await asyncio.gather(*(toolbox.arun(item, _parts(item), free_text=_is_custom(item)) for item in items))
     return list(map(_message, items, outcomes))
 
 
@@ -39,6 +40,11 @@ def _calls(items: Iterable[Any] | None) -> list[dict[str, Any]]:
     return [
         item for item in map(as_dict, items or ()) if (item.get("type") or "function") in _CHAT_CALLS + _RESPONSES_CALLS
     ]
+
+
+def _parts(item: dict[str, Any]) -> Parts:
+    """A tool message of Chat Completions holds only text."""
+    return RESPONSES if item.get("type") in _RESPONSES_CALLS else TEXT_ONLY
 
 
 def _is_custom(item: dict[str, Any]) -> bool:
@@ -58,6 +64,6 @@ def _schemas(tools: Iterable[Any]) -> dict[str, Any]:
 
 def _message(item: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     if item.get("type") in _RESPONSES_CALLS:
-        message = {"type": f"{item['type']}_output", "call_id": item["call_id"], "output": outcome.text}
+        message = {"type": f"{item['type']}_output", "call_id": item["call_id"], "output": outcome.content}
         return message | echoed(item, "caller")
-    return {"role": "tool", "tool_call_id": item["id"], "content": outcome.text}
+    return {"role": "tool", "tool_call_id": item["id"], "content": outcome.content}

@@ -7,15 +7,17 @@ from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from toolveil.errors import Blocked, ConfigError
+from toolveil.formats.results import is_read_by_code, with_note
 from toolveil.gateway import Gateway, pipeline_of
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.session import Session
+from toolveil.integrations.toolbox import as_dict
+from toolveil.session import Session, around_trip
 from toolveil.support.offload import offload
 
 with needs_extra("openai-agents"):
     import agents
-    from agents import AgentBase, CustomTool, FunctionTool, Handoff, RunContextWrapper, ShellTool
+    from agents import AgentBase, CustomTool, FunctionTool, Handoff, ItemHelpers, RunContextWrapper, ShellTool
     from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR
     from agents.tool_context import ToolContext
     from agents.util._approvals import evaluate_function_tool_approval
@@ -126,10 +128,11 @@ class _Guard:
 
             session = self._session(context)
             try:
-                return await session.acall(name, arguments, dispatch, schema=schema)
+                result, note = await around_trip(session, name, arguments, dispatch, schema)
             except Blocked as problem:
                 setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)  # an error need not fit the output schema
                 return problem.for_agent
+            return await offload(_noted, result, note) if note and _takes_a_note(tool, context) else result
 
         return on_invoke_tool
 
@@ -142,6 +145,24 @@ class _Guard:
 
 # One for each gateway, so that agents protected one by one still share a conversation's session.
 _guards: WeakValueDictionary[Gateway, _Guard] = WeakValueDictionary()
+
+
+def _takes_a_note(tool: Any, context: ToolContext[Any]) -> bool:
+    """Not if code reads the result, if it has to fit a schema, or if it may be the run's final output."""
+    behavior = getattr(context.agent, "tool_use_behavior", "run_llm_again")
+    if isinstance(behavior, dict):
+        may_end_run = bool({tool.name, getattr(tool, "qualified_name", "")} & set(behavior["stop_at_tool_names"]))
+    else:
+        may_end_run = behavior != "run_llm_again"
+    caller = as_dict(getattr(context.tool_call, "caller", None))
+    return not (may_end_run or getattr(tool, "output_json_schema", None) or is_read_by_code(caller))
+
+
+def _noted(result: Any, note: str) -> Any:
+    """The SDK shows images and the like as parts, and any other result as its `str`."""
+    if ItemHelpers._convert_tool_output_as_structured(result) is None:
+        return with_note(str(result), note)
+    return with_note(list(result) if isinstance(result, list | tuple) else [result], note)
 
 
 def _approval_rule(tool: FunctionTool) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from toolveil.errors import Blocked, ConfigError
+from toolveil.formats.results import with_note
 from toolveil.gateway import Gateway, pipeline_of
 from toolveil.integrations.conversations import MAX_CONVERSATIONS, Conversations
 from toolveil.integrations.extras import needs_extra
-from toolveil.session import Session, error_redactor, is_inside
+from toolveil.session import Session, aprepare_call, error_redactor, is_inside
 from toolveil.support.offload import offload
 from toolveil.tool_errors import aredacting_errors
 
@@ -69,17 +70,16 @@ class Toolveil(AbstractCapability[Any]):
         session = self._conversations.session(ctx.conversation_id or ctx.run_id)
         name, schema = call.tool_name, tool_def.parameters_json_schema
         try:
-            if parameter := await _sole_object(args, call, schema):
-                args = {parameter: await session.aprepare(name, args[parameter], schema=schema)}
-            else:
-                args = await session.aprepare(name, args, schema=schema)
+            parameter = await _sole_object(args, call, schema)
+            prepared = await aprepare_call(session, name, args[parameter] if parameter else args, schema)
+            args = {parameter: prepared.arguments} if parameter else prepared.arguments
             try:
                 async with aredacting_errors(error_redactor(session, name), (*_SHOWN, ApprovalRequired, CallDeferred)):
                     with session:
                         result = await handler(args)
             except _SHOWN as error:
-                raise await _received_error(session, name, error) from None
-            return await _received(session, name, result)
+                raise await _received_error(session, name, error, prepared.note) from None
+            return _noted(await _received(session, name, result), prepared.note)
         except Blocked as problem:
             # Not `ModelRetry`: a second block would use up the tool's retries and end the run.
             raise ToolFailed(problem.for_agent) from None
@@ -108,8 +108,22 @@ async def _received(session: Session, name: str, result: Any) -> Any:
     )
 
 
-async def _received_error(session: Session, name: str, error: Exception) -> Exception:
-    receive = partial(session.areceive, name)
+def _noted(result: Any, note: str) -> Any:
+    """A result that is not text keeps its type, and the note follows it."""
+    if not note or isinstance(result, str):
+        return with_note(result, note)
+    whole = result if isinstance(result, ToolReturn) else ToolReturn(result)
+    if isinstance(whole.return_value, str):
+        return dataclasses.replace(whole, return_value=with_note(whole.return_value, note))
+    content = [whole.content] if isinstance(whole.content, str) else whole.content or ()
+    return dataclasses.replace(whole, content=[*content, note])
+
+
+async def _received_error(session: Session, name: str, error: Exception, note: str) -> Exception:
+    async def receive(content: Any) -> Any:
+        shown = await session.areceive(name, content)
+        return with_note(shown, note) if isinstance(shown, str) else shown
+
     match error:
         case ToolRetryError(tool_retry=retry):
             # In place: the framework has noted the attempt on it.
@@ -117,7 +131,7 @@ async def _received_error(session: Session, name: str, error: Exception) -> Exce
         case ToolFailedError(tool_failed=failed):
             return ToolFailedError(dataclasses.replace(failed, content=await receive(failed.content)))
         case SkipToolExecution(result=result):
-            return SkipToolExecution(await _received(session, name, result))
+            return SkipToolExecution(_noted(await _received(session, name, result), note))
         case ToolFailed(message=message):
             return ToolFailed(await receive(message))
         case ValidationError() if is_inside(session, name):

@@ -12,15 +12,17 @@ from pydantic_core import to_json
 
 from toolveil.errors import Blocked
 from toolveil.formats.calls import ToolCall, read_call
+from toolveil.formats.results import Parts, is_read_by_code, with_note
 from toolveil.gateway import Gateway, current_session
-from toolveil.session import Session
+from toolveil.session import Session, around_trip, is_inside, round_trip
 from toolveil.support.offload import offload
 
 Functions = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
 
 
 class Outcome(NamedTuple):
-    text: str
+    # Text, or a list of the vendor's parts.
+    content: Any
     is_error: bool
 
     def __repr__(self) -> str:
@@ -55,38 +57,40 @@ class Toolbox:
         self._functions = functions if isinstance(functions, Mapping) else {f.__name__: f for f in functions}
         self._schemas = schemas
 
-    def run(self, item: Mapping[str, Any], *, free_text: bool = False) -> Outcome:
+    def run(self, item: Mapping[str, Any], parts: Parts, *, free_text: bool = False) -> Outcome:
         """An exception from the function itself goes to the caller: its text is not ours to show to a model."""
-        call = _read(item)
+        name, given = _read(item)
+        returned = []
 
         def dispatch(arguments: Any) -> Any:
-            result = self._bound(call.name, arguments, free_text)()
+            result = self._bound(name, arguments, free_text)()
             if inspect.iscoroutine(result):
                 result.close()
-                raise TypeError(f"{call.name} is async; use the async variant of this call")
+                raise TypeError(f"{name} is async; use the async variant of this call")
+            returned.append(result)
             return result
 
         try:
-            return _success(
-                self._session.call(call.name, call.arguments, dispatch, schema=self._schemas.get(call.name))
-            )
+            result, note = round_trip(self._session, name, given, dispatch, self._schemas.get(name))
         except (Blocked, _Unusable) as error:
             return _failure(error)
+        return _success(item, parts, is_inside(self._session, name), returned[0], result, note)
 
-    async def arun(self, item: Mapping[str, Any], *, free_text: bool = False) -> Outcome:
-        call = _read(item)
+    async def arun(self, item: Mapping[str, Any], parts: Parts, *, free_text: bool = False) -> Outcome:
+        name, given = _read(item)
+        returned = []
 
         async def dispatch(arguments: Any) -> Any:
-            function = await offload(self._bound, call.name, arguments, free_text)
+            function = await offload(self._bound, name, arguments, free_text)
             result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
-            return await result if inspect.isawaitable(result) else result
+            returned.append(await result if inspect.isawaitable(result) else result)
+            return returned[0]
 
         try:
-            schema = self._schemas.get(call.name)
-            result = await self._session.acall(call.name, call.arguments, dispatch, schema=schema)
-            return await offload(_success, result)
+            result, note = await around_trip(self._session, name, given, dispatch, self._schemas.get(name))
         except (Blocked, _Unusable) as error:
             return _failure(error)
+        return await offload(partial(_success, item, parts, is_inside(self._session, name)), returned[0], result, note)
 
     def _bound(self, name: str, arguments: Any, free_text: bool) -> Callable[[], Any]:
         if name not in self._functions:
@@ -102,8 +106,15 @@ class Toolbox:
         return partial(function, **keywords)
 
 
-def _success(result: Any) -> Outcome:
-    return Outcome(result if isinstance(result, str) else to_json(result, fallback=str).decode(), False)
+def _success(item: Mapping[str, Any], parts: Parts, inside: bool, returned: Any, result: Any, note: str) -> Outcome:
+    """`result` is what the gateway made of what the function `returned`."""
+    content: Any = parts.listed(result)
+    if not content:
+        content = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+    elif not inside:  # the provider fetches an image's address, so no value may be restored in it
+        pairs = zip(parts.listed(returned), content, strict=True)
+        content = [restored if parts.is_text(part) else part for part, restored in pairs]
+    return Outcome(content if is_read_by_code(item.get("caller")) else with_note(content, note, parts), False)
 
 
 def _failure(error: Exception) -> Outcome:

@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from toolveil.mcp import rpc
+from toolveil.mcp.handles import Handles
 from toolveil.mcp.link import Link
 from toolveil.mcp.recent import Issued, Recent
 from toolveil.mcp.rpc import CAPABILITIES, CLIENT_INFO, VERSION, Message, dig, objects_at
@@ -21,21 +22,25 @@ class ListingFailed(Exception):
 
 
 class Catalog:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, handles: Handles) -> None:
         self._link = link
         self._listing: asyncio.Task[dict[str, Any] | ListingFailed] | None = None
         self.schemas: dict[str, Any] = {}
         # Every tool that was ever listed, with its latest schema; and whether the server may have others.
         self.tools: dict[str, Any] = {}
         self.is_partial = True
+        # The tools that have ever said that they may overwrite or delete data.
+        self.destructive: set[str] = set()
+        self.handles = handles
         # Cursors and request states; the URIs and prompt names on offer; input requests, by call name and key.
-        self.handles = Issued()
+        self.cursors = Issued()
         self.names = Issued()
         self.questions: Recent[tuple[str, str], Message] = Recent()
 
     async def learn(self, page: Message, schemas: dict[str, Any]) -> None:
         """`schemas` is `self.schemas` as it was when the page was asked for, so that a stale page changes nothing."""
         listed = await offload(_schemas_on, page)
+        self.destructive.update(await offload(_destructive_on, page))
         schemas.update(listed)
         self.tools = self.tools | listed  # a new one, since a thread may be reading the old
         if schemas is self.schemas and not page.get("nextCursor"):
@@ -86,4 +91,15 @@ def _schemas_on(page: Message) -> dict[str, Any]:
         tool["name"]: schema if isinstance(schema := tool.get("inputSchema"), dict) else None
         for tool in objects_at(page, "tools")
         if isinstance(tool.get("name"), str)
+    }
+
+
+def _destructive_on(page: Message) -> set[str]:
+    """The protocol takes a missing hint for true, which would make most tools destructive."""
+    return {
+        tool["name"]
+        for tool in objects_at(page, "tools")
+        if isinstance(tool.get("name"), str)
+        and dig(tool, "annotations", "destructiveHint") is True
+        and dig(tool, "annotations", "readOnlyHint") is not True
     }

@@ -56,7 +56,8 @@ class HttpUpstream:
         if self._url.scheme not in ("http", "https") or not self._url.host or self._url.userinfo:
             raise ConfigError("--url starts with https:// or http:// and a host; credentials go in --header")
         self._headers = {"user-agent": "toolveil", "accept": "application/json, text/event-stream"}
-        self._headers |= user_headers(headers)
+        self._headers |= (own := user_headers(headers))
+        self.identity = ["url", url, *sorted(f"{name}: {value}" for name, value in own.items())]
         # A bare transport, not a client: it knows nothing of proxy variables, redirects, cookies or .netrc.
         self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None, keepalive_expiry=2))
         self._session: dict[str, str] = {}

@@ -23,6 +23,9 @@ _SECONDS_TO_CATCH_UP = 0.01
 class Upstream(Protocol):
     """A way to reach the server."""
 
+    # What the user configured to reach it, credentials included. Nothing here comes from the server.
+    identity: list[str]
+
     async def open(self) -> None: ...
 
     async def send(self, message: Message, schema: Any = None) -> None:

@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any
 
+from toolveil.call import SanitizedCall
 from toolveil.mcp import plumbing, rpc
+from toolveil.mcp.capabilities import APPS, relayed_capabilities
 from toolveil.mcp.catalog import Catalog
 from toolveil.mcp.plumbing import CONTENT, LEVEL, ROLE, Shape, anything, change_data, flag, is_version, number, one_of
 from toolveil.mcp.rpc import CANCELLED, CAPABILITIES, CLIENT_INFO, PROGRESS, VERSION, Message, Rejected, dig
@@ -24,7 +26,7 @@ _INTRODUCTION: Shape = {
         "sampling": {"context": {}, "tools": {}},
         "elicitation": {"form": {"applyDefaults": flag}, "url": {}},
         "experimental": {},
-        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": plumbing.MEDIA_TYPE}},
+        "extensions": {APPS: {"mimeTypes": plumbing.MEDIA_TYPE}},
     }
 }
 # `anything` marks a member that is dealt with by name: here, or by the relay, which sends ids and tokens of its own.
@@ -54,14 +56,6 @@ def policy_name(method: str, params: Message) -> str:
     return "resources/subscribe" if method in ("subscriptions/listen", "resources/unsubscribe") else method
 
 
-def without_tasks(capabilities: Any) -> Any:
-    """A task's result is fetched by methods that the proxy refuses, so neither side is told that the other has them."""
-    if not isinstance(capabilities, dict):
-        return capabilities
-    kept = {key: item for key, item in capabilities.items() if key not in ("tasks", "io.modelcontextprotocol/tasks")}
-    return kept | ({"extensions": without_tasks(kept["extensions"])} if "extensions" in kept else {})
-
-
 class Outbound:
     """Each method returns what may be sent, or raises `Blocked`."""
 
@@ -70,7 +64,7 @@ class Outbound:
         self._catalog = catalog
         self._introduction: tuple[str, Message] = ("", {})
         handle = plumbing.required(
-            catalog.handles.__contains__, "the cursor or requestState is not one that the server issued"
+            catalog.cursors.__contains__, "the cursor or requestState is not one that the server issued"
         )
         page: dict[str, Shape] = {"cursor": handle}
         retry: dict[str, Shape] = {"requestState": handle, "inputResponses": anything}
@@ -95,7 +89,8 @@ class Outbound:
             },
         }
 
-    async def request(self, method: str, params: Message) -> Message:
+    async def request(self, method: str, params: Message) -> tuple[Message, str]:
+        """With the note for the agent, if a tool gets placeholders."""
         if method not in self._requests:
             raise Rejected("the method is not one that toolveil can inspect", rpc.METHOD_NOT_FOUND)
         if params.get("task") is not None:
@@ -109,15 +104,17 @@ class Outbound:
 
         checked = await self._introduce(params, "clientInfo", "capabilities") if method == "initialize" else {}
         introduction = await self._introduce(params.get("_meta") or {}, CLIENT_INFO, CAPABILITIES)
+        note = ""
         if method == "tools/call":
-            checked = await self._tool_call(params, introduction)
+            call = await self._tool_call(params, introduction)
+            checked, note = {} if params.get("arguments") is None else {"arguments": call.arguments}, call.note
         if "inputResponses" in shape and params.get("inputResponses") is not None:
             checked["inputResponses"] = await self._input_responses(name, params["inputResponses"])
         # Last, so that what was found in the arguments is known. What a tool is allowed does not extend to `_meta`.
         if rest is not plumbing.NOTHING:
             rest = await self._redact(method if method == "tools/call" else name, rest)
         params = await join(rest) | checked
-        return rpc.with_meta(params, introduction) if introduction else params
+        return rpc.with_meta(params, introduction) if introduction else params, note
 
     async def notification(self, method: str, params: Message) -> Message:
         if method not in _NOTIFICATIONS:
@@ -133,13 +130,14 @@ class Outbound:
     async def error(self, question: Message, error: Message) -> Message:
         return await self._screen(question["method"], error, {"code": number})
 
-    async def _tool_call(self, params: Message, introduction: Message) -> Message:
+    async def _tool_call(self, params: Message, introduction: Message) -> SanitizedCall:
         name, arguments = params.get("name"), params.get("arguments")
         if not isinstance(name, str) or not isinstance(arguments, dict | None):
             raise Rejected("a tool call has a name, which is a string, and arguments, which are an object")
         schema = await self._catalog.schema(name, rpc.with_meta(params, introduction))
-        redacted = await self._redact(name, arguments or {}, schema)  # the gateway checks the name too
-        return {} if arguments is None else {"arguments": redacted}
+        is_destructive, handles = name in self._catalog.destructive, self._catalog.handles
+        request = Request(name, arguments or {}, schema, will_run=True, is_destructive=is_destructive, handles=handles)
+        return await self._pipeline.arun(request, self._memory)  # the gateway checks the name too
 
     async def _input_responses(self, name: str, responses: Any) -> Message:
         if not isinstance(responses, dict):
@@ -159,7 +157,7 @@ class Outbound:
             return {}
         if (text := await offload(repr, given)) != self._introduction[0]:
             if "capabilities" in given:
-                given["capabilities"] = without_tasks(given["capabilities"])
+                given["capabilities"] = relayed_capabilities(given["capabilities"])
             self._introduction = text, await change_data(given, _INTRODUCTION, self._redact_alone)
         return {keys[name]: item for name, item in self._introduction[1].items()}
 
@@ -175,4 +173,6 @@ class Outbound:
         return screened
 
     async def _redact(self, name: str, data: Any, schema: Any = None) -> Any:
-        return (await self._pipeline.arun(Request(name, data, schema), self._memory)).arguments
+        """Clients put what they like into `_meta`, with paths for keys and times for numbers, and nothing needs it."""
+        request = Request(name, data, schema, handles=self._catalog.handles, loose_path="**._meta")
+        return (await self._pipeline.arun(request, self._memory)).arguments

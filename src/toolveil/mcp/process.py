@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 import sys
@@ -15,6 +16,12 @@ from toolveil.mcp.rpc import MAX_MESSAGE, TOO_LARGE, Message, encode
 from toolveil.support.offload import offload
 
 _GRACE = 1.0
+# A variable that holds a credential, by its name or as an address with a password. Others change with each login.
+_CREDENTIAL = re.compile(
+    r"(?![^=]*(?:SESSION|PROXY))(?:[^=]*(?:TOKEN|KEY|SECRET|PASSWORD|PASSWD|PASS|_PAT|_AUTH|CREDENTIAL|_DSN)S?="
+    r"|[^=]*=[\w+]+://[^/@]*@)",
+    re.IGNORECASE,
+)
 
 
 class ProcessUpstream:
@@ -28,14 +35,18 @@ class ProcessUpstream:
         if not program:
             raise ConfigError(f"cannot find the MCP server's command, {command[0]}; give its full path")
         self._command = [program, *command[1:]]
+        # Our settings can hold the database's password and the LLM's key.
+        self._environment = {
+            name: text for name, text in os.environ.items() if not name.upper().startswith("TOOLVEIL_")
+        }
+        variables = sorted(f"{name}={text}" for name, text in self._environment.items())
+        self.identity = ["command", *command, "\0", *filter(_CREDENTIAL.match, variables)]
 
     async def open(self) -> None:
-        # Our settings can hold the database's password and the LLM's key.
-        environment = {name: text for name, text in os.environ.items() if not name.upper().startswith("TOOLVEIL_")}
         pipe = asyncio.subprocess.PIPE
         # In a session of its own, Ctrl-C does not reach it, and whatever it starts can be stopped with it.
         self._process = await asyncio.create_subprocess_exec(
-            *self._command, stdin=pipe, stdout=pipe, env=environment, limit=MAX_MESSAGE, start_new_session=True
+            *self._command, stdin=pipe, stdout=pipe, env=self._environment, limit=MAX_MESSAGE, start_new_session=True
         )
 
     async def _read(self, deliver: Deliver) -> str:

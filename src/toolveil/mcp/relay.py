@@ -10,8 +10,10 @@ from toolveil.errors import Blocked, as_blocked
 from toolveil.gateway import Gateway, pipeline_of
 from toolveil.mcp import rpc
 from toolveil.mcp.catalog import Catalog, ListingFailed
+from toolveil.mcp.handles import Handles
 from toolveil.mcp.inbound import Inbound
 from toolveil.mcp.link import BACKLOG, Link, Upstream
+from toolveil.mcp.memory import ServerMemory
 from toolveil.mcp.outbound import Outbound
 from toolveil.mcp.rpc import CANCELLED, PROGRESS, SUBSCRIPTION, Id, Message, Rejected, dig, is_id
 from toolveil.support.logs import log
@@ -46,8 +48,8 @@ class Relay:
         self._write = write
         self._link = Link(upstream)
         self._spawn = self._link.tasks.spawn
-        self._catalog = Catalog(self._link)
-        memory = self._pipeline.new_memory()
+        self._catalog = Catalog(self._link, Handles(self._pipeline.stages.rules))
+        memory = ServerMemory(self._pipeline, upstream.identity)
         self._outbound = Outbound(self._pipeline, memory, self._catalog)
         self._inbound = Inbound(self._pipeline, memory, self._catalog)
         self._calls: dict[Id, _Call] = {}
@@ -138,7 +140,7 @@ class Relay:
     async def _round_trip(self, call: _Call) -> Message:
         method = call.given["method"]
         try:
-            params = await self._outbound.request(method, call.given.get("params", {}))
+            params, note = await self._outbound.request(method, call.given.get("params", {}))
         except ListingFailed as failed:
             return {"jsonrpc": "2.0", "error": failed.error}
         await self._inbound.prepare(call.given, rpc.request(None, method, params))
@@ -159,7 +161,7 @@ class Relay:
             message["result"] = _as_client_knows(message["result"], call.given)
             if method == "tools/list":
                 await self._catalog.learn(message["result"], schemas)
-        return await self._inbound.response(call.sent, message)
+        return rpc.noted(await self._inbound.response(call.sent, message), note)
 
     def _cancel(self, id: Any) -> _Call | None:
         if call := self._calls.pop(id, None) if is_id(id) else None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolveil.errors import Blocked, Cause
+from toolveil.formats.results import with_note
 from toolveil.payload import MAX_BYTES, jsontext
 from toolveil.payload.limits import extent
 
@@ -132,6 +133,17 @@ def refusal(call: Message, code: int, text: str) -> Message:
         return failure(call["id"], code, text)
     result = {"content": [{"type": "text", "text": text}], "isError": True}
     return success(call["id"], result | ({"resultType": "complete"} if is_stateless(call) else {}))
+
+
+def noted(response: Message, note: str) -> Message:
+    """A tool's response with toolveil's note. A result that asks for input is not the last, and no model reads it."""
+    if not note or dig(response, "result", "resultType") == "input_required":
+        return response
+    if "error" in response:
+        error = response["error"]
+        return response | {"error": error | {"message": with_note(error.get("message", ""), note)}}
+    result = response["result"]
+    return response | {"result": result | {"content": with_note(result.get("content") or [], note)}}
 
 
 def is_stateless(message: Message) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from toolveil.mcp import pipes
 from toolveil.mcp.link import Upstream
-from toolveil.policy import Policy, load_policy
+from toolveil.policy import Policy, ToolPolicy, load_policy
 
 if TYPE_CHECKING:
     from toolveil.gateway import Gateway
@@ -29,13 +29,20 @@ def _claim_output() -> BinaryIO:
     return output
 
 
-def run(policy: Path | None, upstream: Upstream) -> str | None:
+def run(policy: Path | None, upstream: Upstream, *, is_inside: bool) -> str | None:
     """Relay until either side leaves, or a signal comes. If the server left, says why."""
     output = _claim_output()
     # The gateway closes after the loop, which waits for the threads that are still writing records.
     with suppress(asyncio.CancelledError), ExitStack() as opened:
-        return asyncio.run(_serve(load_policy(policy), upstream, output, opened))
+        loaded = load_policy(policy)
+        return asyncio.run(_serve(all_inside(loaded) if is_inside else loaded, upstream, output, opened))
     return None
+
+
+def all_inside(policy: Policy) -> Policy:
+    """As if it had `inside = true` under `[tools."*"]`."""
+    general = policy.tools.get("*", ToolPolicy()).model_copy(update={"inside": True})
+    return policy.model_copy(update={"tools": policy.tools | {"*": general}})
 
 
 async def _serve(policy: Policy, upstream: Upstream, output: BinaryIO, opened: ExitStack) -> str | None:

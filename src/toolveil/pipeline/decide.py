@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Container, Iterable
+from copy import copy
 from functools import lru_cache, partial
 from itertools import accumulate, count
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ from toolveil.detect import Scan, Span
 from toolveil.detect.phrases import Phrases, comparable
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Field, Kind, Path, Payload
+from toolveil.payload.splice import as_written
 from toolveil.pipeline.paths import Paths, shape_change
 from toolveil.pipeline.request import Purpose, Request
 from toolveil.placeholders import placeholder_pattern, token_shape
@@ -50,6 +52,12 @@ class Judge:
         self._terms = Phrases()
         for term in tool.exempt.terms:
             self._terms.add(term, "")
+        self._handles: Container[str] = ()
+
+    def with_handles(self, handles: Container[str]) -> "Judge":
+        judge = copy(self)
+        judge._handles = handles
+        return judge
 
     def scan(self, payload: Payload, fields: list[Field] | None = None) -> Scan:
         """With nothing found yet."""
@@ -102,12 +110,19 @@ class Judge:
         path, category = span.field.path, span.category
         if self.tool.block and self.blocks(path, category):
             return "blocked"
+        if category == categories.SECRET and self._is_handle(span.field):
+            return "passed"
         if not (self.tool.allow and (grant := _granted(self.tool.allow, path, category))):
             return "passed" if self.tool.inside else "redacted"
         if _includes(grant, category, span.text, declared):
             return "passed"
         # A path in `restore` needs a real value, and this one is a stranger's.
         return "blocked" if _covers(self.tool.restore or (), path, category) else "redacted"
+
+    def _is_handle(self, field: Field) -> bool:
+        while field.inside:
+            field = field.inside[0]
+        return field.kind is Kind.STRING and as_written(field, 0, len(field.text))[0] in self._handles
 
     def _is_exempt(self, span: Span, cache: dict[Field, tuple[list[int], list[int]]]) -> bool:
         if span.category == categories.EMAIL and self._domains and span.text.count("@") == 1:
@@ -147,20 +162,23 @@ class Judges:
         self._cached = lru_cache(maxsize=1024)(partial(_new_judge, policy))
 
     def of(self, request: Request) -> Judge:
-        return self._get(request.tool_name, request.purpose, request.may_observe)
+        judge = self._get(request.tool_name, request.purpose, request.may_observe, request.loose_path)
+        return judge.with_handles(request.handles) if request.handles else judge
 
     def tool(self, tool_name: str) -> ToolPolicy:
         """What the policy says of calls to this tool."""
-        return self._get(tool_name, "call", True).tool
+        return self._get(tool_name, "call", True, "").tool
 
-    def _get(self, tool_name: str, purpose: Purpose, may_observe: bool) -> Judge:
+    def _get(self, tool_name: str, purpose: Purpose, may_observe: bool, loose_path: str) -> Judge:
         # A caller can send a name of any length.
         make = self._cached if len(tool_name) <= _LONGEST_CACHED else self._cached.__wrapped__
-        return make(tool_name, purpose, may_observe)
+        return make(tool_name, purpose, may_observe, loose_path)
 
 
-def _new_judge(policy: Policy, tool_name: str, purpose: Purpose, may_observe: bool) -> Judge:
+def _new_judge(policy: Policy, tool_name: str, purpose: Purpose, may_observe: bool, loose_path: str) -> Judge:
     tool = policy.for_messages(tool_name) if purpose == "message" else policy.for_tool(tool_name)
     if purpose == "result":
         tool = tool.for_results()
+    if loose_path:
+        tool = tool.model_copy(update={"reshape": (*tool.reshape, Selector(path=loose_path))})
     return Judge(policy, tool_name, tool if may_observe else tool.model_copy(update={"observe": False}))

@@ -72,7 +72,8 @@ class Draft:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self.policy, self.tool_name, self.policy.for_tool(self.tool_name))
+        # A handle passed on the word of a connection that this process does not have.
+        return Judge(self.policy, self.tool_name, self.policy.for_tool(self.tool_name)).with_handles(self.passed)
 
     def scan(self) -> Scan:
         return self._judge.scan(Payload(self.arguments))

@@ -5,14 +5,14 @@ or restored for the agent does. A doubtful find does not, until one of those hap
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from toolveil.detect.known import KnownValues, spreads
 from toolveil.detect.phrases import comparable
 from toolveil.payload import Spellings
 from toolveil.payload.layers import JsonNumber
 from toolveil.pipeline.decide import Decision
-from toolveil.pipeline.tokens import MemoryTokens
+from toolveil.pipeline.tokens import MemoryTokens, Place, Tokens
 from toolveil.placeholders import Issuer, Values, token_category
 from toolveil.policy import Style
 from toolveil.store import Store
@@ -22,14 +22,12 @@ from toolveil.store.vault import Vault
 class Memory:
     """Safe to use from several threads. Without an `id` or a `vault` it serves a single call, and learns nothing."""
 
-    def __init__(self, store: Store, id: str = "", vault: Vault | None = None) -> None:
+    def __init__(self, store: Store, id: str = "", vault: Vault | None = None, tokens: Tokens | None = None) -> None:
         self.id = id
         self.is_lasting = bool(id or vault)
-        self.tokens = vault or MemoryTokens(store.audit.append)
+        self.tokens: Tokens = tokens or vault or MemoryTokens(store.audit.append)
         self.issuer = Issuer(Style.TOKEN if self.is_lasting else Style.TYPED, self.tokens.issue, store.keys.hashed)
         self.spellings: Spellings = {}
-        # The tokens that were written into each tool's calls.
-        self.sent: defaultdict[str, set[str]] = defaultdict(set)
         # The values that were restored for each outside tool, with their tokens.
         self.restored_for: defaultdict[str, dict[str, str]] = defaultdict(dict)
         # The (category, comparable value) pairs that the application named as the conversation's own.
@@ -38,6 +36,7 @@ class Memory:
         self.literal: set[str] = set()
         # The (label, token) pairs that stand for a number in JSON text.
         self.numbers: set[tuple[str, str | None]] = set()
+        self._sent: defaultdict[str, set[str]] = defaultdict(set)
         self._known = KnownValues()
         self._vault = vault
         self._vault_version = 0
@@ -70,6 +69,18 @@ class Memory:
     def learn_restored(self, values: Mapping[str, str]) -> None:
         """By token."""
         self._known.learn((token_category(token), value) for token, value in values.items())
+
+    def note_sent(self, tool_name: str, tokens: Collection[str]) -> None:
+        """The tokens that were written into a call in the place of values that the agent gave."""
+        self._sent[tool_name].update(tokens)
+
+    def may_get_back(self, tool_name: str) -> bool:
+        """False if nothing in the tool's results can be `returnable`. It never reads the store."""
+        return tool_name in self._sent
+
+    def returnable(self, tool_name: str, places: list[Place]) -> list[Place]:
+        """In an outside tool's result, only the tokens that were sent to it: it must not be able to ask for others."""
+        return [(field, token) for field, token in places if token.text in self._sent.get(tool_name, ())]
 
     def recall(self) -> KnownValues:
         """The values to look for, with those that other processes have put into the vault."""

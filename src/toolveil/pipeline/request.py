@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -31,6 +31,10 @@ class Request:
     will_run: bool = False
     # The tool says of itself that it may overwrite or delete data.
     is_destructive: bool = False
+    # Opaque values that the tool issued itself. One that is a whole argument passes, though it looks like a secret.
+    handles: Container[str] = ()
+    # A path that may change its shape whatever the policy says, because no tool depends on it.
+    loose_path: str = ""
     # Otherwise the policy is enforced even where it says `observe`.
     may_observe: bool = True
     # Finds the parts of the arguments that stand for something other than text: each one's path and type.

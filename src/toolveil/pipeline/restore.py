@@ -1,6 +1,5 @@
 """Turning tokens back into values. Each way of doing so says which tokens it may turn back, and is recorded."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,12 +19,11 @@ from toolveil.pipeline.mentions import find_mentions
 from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.stream import StreamRestorer
+from toolveil.pipeline.tokens import Place
 from toolveil.placeholders import TOKEN
 from toolveil.support import forks
 
-Wanted = Callable[[Field, re.Match[str]], bool]
-# A stretch of a field, with the token that it stands for.
-_Place = tuple[Field, Edit]
+Choose = Callable[[list[Place]], list[Place]]
 
 
 class Restored(NamedTuple):
@@ -42,7 +40,7 @@ class Restorer:
 
     def everywhere(self, value: Any, memory: Memory, *, once: bool = False) -> Restored:
         """Every token of the conversation. With `once` none of them is restored again."""
-        return self._fill(value, lambda field, token: True, memory, "", once=once)
+        return self._fill(value, list, memory, "", once=once)
 
     def stream(self, memory: Memory, *, once: bool, in_json: bool) -> StreamRestorer:
         """As `everywhere`, for text in chunks."""
@@ -60,7 +58,7 @@ class Restorer:
         plain = request.as_json(call.arguments)
         scan = judge.scan(Payload(plain))
         mentions = [mention for mention in find_mentions(scan, judge, memory) if mention.token in promised]
-        places: list[_Place] = []
+        places: list[Place] = []
         with suppress(Blocked):  # its reason may name a key that nothing has checked here
             granted = grant(scan, mentions, judge, memory.declared, self._rules)
             places = [(span.field, Edit(span.start, span.end, token or "")) for span, _, token in granted]
@@ -75,30 +73,29 @@ class Restorer:
         return replace(call, arguments=request.as_given(call.arguments, plain, restored.value))
 
     def in_result(self, result: Request, memory: Memory) -> Any:
-        """Only the tokens that were written into this tool's own calls: it must not be able to ask for others."""
-        if not (sent := memory.sent.get(result.tool_name)):
-            return result.arguments
+        """Only the tokens that the memory lets this tool get back."""
+        tool, given = result.tool_name, result.arguments
+        if not memory.may_get_back(tool):
+            return given
         try:
-            return self._fill_given(result, result.arguments, lambda field, token: token[0] in sent, memory)
+            plain = result.as_json(given)
+            restored = self._fill(plain, partial(memory.returnable, tool), memory, tool, once=False)
+            return result.as_given(given, plain, restored.value)
         except (Blocked, StoreError):  # the tool has run, and a result with its tokens left in is safe
-            return result.arguments
+            return given
 
-    def _fill_given(self, result: Request, given: Any, wanted: Wanted, memory: Memory) -> Any:
-        plain = result.as_json(given)
-        return result.as_given(given, plain, self._fill(plain, wanted, memory, result.tool_name, once=False).value)
-
-    def _fill(self, value: Any, wanted: Wanted, memory: Memory, tool: str, *, once: bool) -> Restored:
+    def _fill(self, value: Any, choose: Choose, memory: Memory, tool: str, *, once: bool) -> Restored:
         """For the agent. Only exact tokens count: whoever wrote this text may be guessing."""
         with forks.postponed():
             payload = Payload(value)
             tokens = ((at, token) for at in payload.fields if "[" in at.text for token in TOKEN.finditer(at.text))
-            places = [(at, Edit(*token.span(), token[0])) for at, token in tokens if wanted(at, token)]
+            places = choose([(at, Edit(*token.span(), token[0])) for at, token in tokens])
             return self._put_back(payload, places, memory, tool, once=once, for_agent=True)
 
     def _put_back(
         self,
         payload: Payload,
-        places: list[_Place],
+        places: list[Place],
         memory: Memory,
         tool: str,
         *,

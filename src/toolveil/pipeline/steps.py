@@ -137,10 +137,9 @@ class Pipeline:
             raise
 
     def _release(self, request: Request, call: SanitizedCall, judge: Judge, memory: Memory) -> SanitizedCall:
-        if call.findings and request.purpose != "result":
-            memory.sent[call.tool_name].update(
-                f.placeholder for f in call.findings if f.placeholder and f.action != "restored"
-            )
+        written = {f.placeholder for f in call.findings if f.placeholder and f.action != "restored"}
+        if written and request.purpose != "result":
+            memory.note_sent(call.tool_name, written)
         return self.restore.in_arguments(request, call, judge, memory)
 
     # The ways in.
@@ -182,7 +181,7 @@ class Pipeline:
             raise Withheld(problem) from None
 
     async def areceive(self, result: Request, memory: Memory, *, is_inside: bool) -> Any:
-        if is_inside or result.tool_name in memory.restored_for or memory.sent.get(result.tool_name):
+        if is_inside or result.tool_name in memory.restored_for or memory.may_get_back(result.tool_name):
             return await asyncio.to_thread(self.receive, result, memory, is_inside=is_inside)
         return result.arguments
 

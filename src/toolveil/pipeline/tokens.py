@@ -2,10 +2,27 @@
 
 import threading
 from collections.abc import Callable, Collection, Container, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
 
+from toolveil.payload import Edit, Field
 from toolveil.placeholders import Values, new_token
 from toolveil.store.chain import Entry
+
+# A stretch of a field, with the token that it stands for.
+Place = tuple[Field, Edit]
+
+
+class Tokens(Protocol):
+    """`Vault` explains the methods."""
+
+    def values_of(self, tokens: Collection[str]) -> dict[str, str]: ...
+
+    def issue(self, values: Values, present: Container[str], doubtful: Container[str]) -> dict[str, str]: ...
+
+    def redeem(
+        self, tokens: Collection[str], consume: bool, spread: bool, entry: Callable[[Collection[str]], Entry]
+    ) -> AbstractContextManager[dict[str, str]]: ...
 
 
 class MemoryTokens:
