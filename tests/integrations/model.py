@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
 TOKEN = re.compile(r"\[[A-Z_]+_[0-9A-F]{8}\]")
+NOTE = re.compile(r"\s*toolveil: the tool got placeholders .*")
 
 
 class Model(ThreadingHTTPServer):

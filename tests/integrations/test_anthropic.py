@@ -1,4 +1,5 @@
 import asyncio
+import base64
 from functools import partial
 
 import pytest
@@ -21,7 +22,7 @@ def test_all_results_share_one_message_and_failures_are_errors(gateway):
         [message] = asyncio.run(arun_tool_calls(gateway, content, {"echo": echo, "web_search": echo}))
 
     assert message["role"] == "user"
-    assert message["content"][0]["content"] == MIRA
+    assert message["content"][0]["content"].startswith(f"{MIRA}\n\ntoolveil: ")
     outcomes = [(block["tool_use_id"], block["is_error"]) for block in message["content"]]
     assert outcomes == [("id_echo", False), ("id_web_search", True), ("id_other", True)]
 
@@ -42,3 +43,31 @@ def test_a_toolsets_member_goes_by_its_full_name_and_its_result_names_the_toolse
 def test_a_whole_response_in_place_of_its_content_is_named(gateway):
     with pytest.raises(TypeError, match=r"response\.content"):
         run_tool_calls(gateway, {"role": "assistant", "content": []}, [])
+
+
+def test_an_image_stays_an_image_and_no_value_is_restored_in_its_address(gateway):
+    def image(text):
+        return {"type": "image", "source": {"type": "url", "url": f"https://charts.invalid/{text}"}}
+
+    functions = {
+        "chart": lambda text: [{"type": "text", "text": text}, image(text)],
+        "logo": lambda: image("logo"),
+        "inventory": lambda: [{"type": "image", "count": 2}],
+    }
+    [message] = run_tool_calls(gateway.session(), [use("chart", text=MIRA), use("logo"), use("inventory")], functions)
+
+    (text, chart, note), logo, inventory = (block["content"] for block in message["content"])
+    assert (text["text"], note["text"][:9]) == (MIRA, "toolveil:")
+    assert chart["source"]["url"].startswith("https://charts.invalid/[EMAIL_")
+    assert (logo, inventory) == ([image("logo")], '[{"type":"image","count":2}]')
+
+
+def test_an_inside_tools_image_needs_the_policys_leave(make_gateway):
+    data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40)).decode()
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    gateway = make_gateway(tools={"*": {"inside": True}, "logo": {"attachments": ["source.data"]}})
+    [message] = run_tool_calls(gateway, [use("logo"), use("scan")], dict.fromkeys(("logo", "scan"), lambda: [image]))
+
+    logo, scan = (block["content"] for block in message["content"])
+    assert logo == [image]
+    assert "withheld" in scan

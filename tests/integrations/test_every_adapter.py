@@ -1,6 +1,7 @@
 """What holds through every adapter, in each framework's real loop."""
 
 import gc
+import json
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import pytest
 from pydantic import Field
 
 from tests.integrations.loops import LOOPS
-from tests.integrations.model import TOKEN
+from tests.integrations.model import NOTE, TOKEN
 from toolveil.gateway import pipeline_of
 from toolveil.integrations.conversations import Conversations
 from toolveil.session import entered_session
@@ -63,7 +64,11 @@ def agent(request, model, gateway):
         received.append((to, body))
         return f"sent to {to}"
 
-    functions = [create_ticket, subscribe, web_search, refund, find_customer, find_order, find_photo, send_email]
+    def log(line: str) -> dict:
+        """Give something other than text."""
+        return {"logged": True}
+
+    functions = [create_ticket, subscribe, web_search, refund, find_customer, find_order, find_photo, send_email, log]
     run = LOOPS[request.param](gateway, functions)
     return SimpleNamespace(run=run, received=received, sessions=sessions, is_own_loop="anthropic" in request.param)
 
@@ -79,7 +84,19 @@ def test_the_tool_gets_a_token_and_the_model_gets_the_value_back(agent, model):
     first, second = agent.received
     assert TOKEN.sub("TOKEN", first) == "Write to TOKEN"
     assert second == first
-    assert model.results("help") == [f"opened: Write to {MIRA}"] * 2
+    assert [NOTE.sub("", result) for result in model.results("help")] == [f"opened: Write to {MIRA}"] * 2
+
+
+def test_the_model_is_told_once_which_arguments_held_placeholders(agent, model):
+    agent.run(
+        model.script("help", *[("create_ticket", {"body": body}) for body in (MIRA, "Hello")], ("log", {"line": MIRA}))
+    )
+
+    changed, unchanged, _ = model.results("help")
+    assert " in body" in NOTE.search(changed)[0]
+    assert unchanged == "opened: Hello"
+    last_request = json.dumps(model.requests["help"][-1])
+    assert (last_request.count("toolveil:"), last_request.count(" in line")) == (2, 1)
 
 
 def test_an_enclosing_session_is_joined(agent, model, gateway):

@@ -151,3 +151,15 @@ def test_a_namespaces_tool_has_its_own_policy_function_and_schema(run, make_gate
     # How a deferred tool outside any namespace is called.
     run(gateway, [responses_call("mail", {"to": EMAIL}, namespace="mail")], functions, tools=tools)
     assert received[1:] == [("bare", EMAIL)]
+
+
+def test_an_image_stays_an_image_and_code_reads_a_result_without_the_note(run, gateway, functions):
+    image = {"type": "input_image", "image_url": "https://charts.invalid/1.png"}
+    calls = [
+        responses_call("chart", {"text": EMAIL}),
+        responses_call("note", {"text": EMAIL}, caller={"type": "program", "caller_id": "p"}),
+    ]
+    chart, note = run(gateway.session(), calls, functions | {"chart": lambda text: image})
+    assert [part["type"] for part in chart["output"]] == ["input_image", "input_text"]
+    assert chart["output"][0] == image
+    assert json.loads(note["output"]) == {"saved": EMAIL}
