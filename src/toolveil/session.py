@@ -189,6 +189,9 @@ def is_inside(session: Session, tool_name: str) -> bool:
 def error_redactor(session: Session, tool_name: str) -> Redactor | None:
     if is_inside(session, tool_name):
         return partial(session.receive, tool_name)
-    if tool_name in session._memory.restored_for:
-        return lambda texts: without_echoes(_result(tool_name, texts), session._memory)
-    return None
+    return partial(unrestored, session, tool_name) if tool_name in session._memory.restored_for else None
+
+
+def unrestored(session: Session, tool_name: str, result: Any) -> Any:
+    """As `Session.receive` for an outside tool, but no token becomes its value."""
+    return without_echoes(_result(tool_name, result), session._memory)

@@ -135,11 +135,9 @@ def test_two_conversations_at_once_keep_their_values_apart(agent, model):
     with ThreadPoolExecutor() as pool:
         list(pool.map(agent.run, [script("mira", "omar"), script("omar", "mira")]))
 
-    assert set(agent.received) == {
-        *((EMAILS[login], f"Hello {token}") for login, token in tokens.items()),
-        *((token, "stolen") for token in tokens.values()),
-    }
+    assert set(agent.received) == {(EMAILS[login], f"Hello {token}") for login, token in tokens.items()}
     for login in EMAILS:
+        assert "not from this conversation" in model.results(login)[-1]
         assert not any(email in model.saw(login) for email in EMAILS.values())
 
 
@@ -149,8 +147,9 @@ def test_a_conversation_id_carries_the_session_from_run_to_run(agent, model):
 
     for id in ("one", "two", None):
         agent.run(model.script("later", mail), id)
+        assert ("not from this conversation" in model.results("later")[-1]) == (id != "one")
 
-    assert [to for to, _ in agent.received] == [MIRA, mail[1]["to"], mail[1]["to"]]
+    assert [to for to, _ in agent.received] == [MIRA]
 
 
 def test_an_inside_tools_error_is_redacted(agent, model):

@@ -3,7 +3,7 @@ from typing import Annotated
 import pytest
 
 from tests.integrations import loops
-from tests.integrations.model import TOKEN
+from tests.integrations.model import NOTE, TOKEN
 from tests.parts import need_module
 
 need_module("langchain")
@@ -61,7 +61,19 @@ def test_state_and_artifacts_hold_real_values_for_the_application(make_agent, mo
     state = make_agent(lookup).invoke({"messages": [model.script("help", (name, {"email": MIRA}))]})
 
     assert state["email"] == state["messages"][2].artifact["email"] == MIRA
-    assert TOKEN.sub("TOKEN", model.results("help")[0]) == f"found {'TOKEN' if name == 'find_customer' else MIRA}"
+    shown = NOTE.sub(" NOTE", TOKEN.sub("TOKEN", model.results("help")[0]))
+    assert shown == ("found TOKEN" if name == "find_customer" else f"found {MIRA} NOTE")
+
+
+def test_a_result_that_is_the_agents_answer_gets_no_note(make_agent, model):
+    @tool(return_direct=True)
+    def answer(text: str) -> str:
+        """Reply."""
+        return text
+
+    state = make_agent(answer).invoke({"messages": [model.script("help", ("answer", {"text": MIRA}))]})
+
+    assert state["messages"][-1].content == MIRA
 
 
 @pytest.mark.parametrize("name", ["find_customer", "outside"])

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.integrations.loops import run_agent
-from tests.integrations.model import TOKEN
+from tests.integrations.model import NOTE, TOKEN
 from tests.parts import need_module
 from toolveil import ConfigError
 
@@ -14,6 +14,7 @@ need_module("agents")
 
 from agents import Agent, CustomTool, LocalShellTool, ShellTool, WebSearchTool, function_tool, handoff  # noqa: E402
 from agents.mcp import MCPServerStdio  # noqa: E402
+from agents.tool import ToolOutputImage  # noqa: E402
 
 from toolveil.integrations.openai_agents import protect  # noqa: E402
 
@@ -55,7 +56,25 @@ def test_mcp_tools_are_guarded_in_both_directions(model, gateway):
 
     opened, found = model.results("help")
     assert TOKEN.fullmatch(found)
-    assert opened == f"{MIRA} / {found.lower()}"
+    assert NOTE.sub(" NOTE", opened) == f"{MIRA} / {found.lower()} NOTE"
+
+
+def test_an_image_stays_an_image_beside_the_note(model, gateway):
+    @function_tool
+    def chart(text: str) -> ToolOutputImage:
+        return ToolOutputImage(image_url="https://charts.invalid/1.png")
+
+    run(protect(Agent(name="support", tools=[chart]), gateway), model.script("help", ("chart", {"text": MIRA})))
+
+    image, note = model.requests["help"][-1]["input"][-1]["output"]
+    assert (image["type"], bool(NOTE.fullmatch(note["text"]))) == ("input_image", True)
+
+
+@pytest.mark.parametrize("behavior", ["stop_on_first_tool", {"stop_at_tool_names": ["create_ticket"]}])
+def test_a_result_that_is_the_final_output_gets_no_note(model, gateway, ticket, behavior):
+    agent = protect(Agent(name="support", tools=[ticket], tool_use_behavior=behavior), gateway)
+
+    assert run(agent, model.script("help", TICKET)).final_output == "opened"
 
 
 @pytest.mark.parametrize("link", [lambda agent: agent, handoff])

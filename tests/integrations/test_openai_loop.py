@@ -50,10 +50,14 @@ def chat_calls(*calls):
     return ChatCompletionMessage.model_validate(message_with(*calls)).tool_calls
 
 
+def noted(result, path):
+    return f"{result}\n\ntoolveil: the tool got placeholders instead of personal data in {path}, whatever its result shows."
+
+
 def test_chat_completions(gateway, run, functions, received):
     calls = chat_calls(("note", json.dumps({"text": EMAIL})), ("mail", json.dumps({"to": EMAIL})))
     done, refused = run(gateway.session(), calls, functions, tools=[{"type": "function", "function": MAIL}])
-    assert done == {"role": "tool", "tool_call_id": "c0", "content": f'{{"saved":"{EMAIL}"}}'}
+    assert done == {"role": "tool", "tool_call_id": "c0", "content": noted(f'{{"saved":"{EMAIL}"}}', "text")}
     assert refused["content"].startswith("toolveil blocked this call, and the tool did not run: EMAIL at to")
     [token] = received
     assert token.startswith("[EMAIL_")
@@ -68,7 +72,8 @@ def test_responses(gateway, run, functions, received):
     refused, done = run(gateway, output, functions, tools=[{"type": "function", **MAIL}, {"type": "web_search"}])
     assert (refused["type"], refused["call_id"]) == ("function_call_output", "a")
     assert "blocked" in refused["output"]
-    assert done == {"type": "custom_tool_call_output", "call_id": "b", "output": '{"saved":"ring <PHONE_1>"}'}
+    output = noted('{"saved":"ring <PHONE_1>"}', "its input")
+    assert done == {"type": "custom_tool_call_output", "call_id": "b", "output": output}
     assert received == ["ring <PHONE_1>"]
 
 
@@ -96,7 +101,7 @@ def test_async_functions_need_the_async_loop(gateway):
         return text
 
     calls = chat_calls(("note", json.dumps({"text": EMAIL})))
-    assert asyncio.run(arun_tool_calls(gateway, calls, [note]))[0]["content"] == "<EMAIL_1>"
+    assert asyncio.run(arun_tool_calls(gateway, calls, [note]))[0]["content"] == noted("<EMAIL_1>", "text")
     with pytest.raises(TypeError, match="is async"):
         run_tool_calls(gateway, calls, [note])
 
@@ -124,7 +129,7 @@ def test_the_example():
         result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, timeout=120)
         server.shutdown()
     assert result.returncode == 0, result.stderr
-    desk, agent = result.stdout.splitlines()
+    desk, agent = result.stdout.split("\n", 1)
     assert re.search(r"I am \[PERSON_NAME_\w{8}\], \[PHONE_\w{8}\]\.", desk)
     assert f"Mira Holt, {PHONE}" in agent
 

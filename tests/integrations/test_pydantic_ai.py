@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, TypeAdapter
 
 from tests.integrations.loops import run_pydantic
-from tests.integrations.model import TOKEN
+from tests.integrations.model import NOTE, TOKEN
 from tests.parts import need_module
 from toolveil import ConfigError
 
@@ -13,7 +13,7 @@ need_module("pydantic_ai")
 
 from pydantic_ai import Agent, DeferredToolRequests, ExternalToolset, FunctionToolset, ToolDefinition  # noqa: E402
 from pydantic_ai.capabilities import Toolset  # noqa: E402
-from pydantic_ai.exceptions import SkipToolExecution, ToolFailed  # noqa: E402
+from pydantic_ai.exceptions import ModelRetry, SkipToolExecution, ToolFailed  # noqa: E402
 from pydantic_ai.messages import ToolReturn  # noqa: E402
 from typing_extensions import TypedDict  # noqa: E402
 
@@ -153,3 +153,16 @@ def test_an_external_tool_is_refused(model, gateway, make_gateway):
     with pytest.raises(ConfigError, match="browser is an external tool"):
         run(gateway)
     assert run(make_gateway(tools={"browser": {"bypass": True}})) == "done"
+
+
+@pytest.mark.parametrize("failure", [ToolFailed, ModelRetry])
+def test_a_failure_has_the_note_too(model, gateway, failure):
+    def look_up(email: str) -> None:
+        raise failure(f"{email} is not in the list")
+
+    run_pydantic(
+        Agent(tools=[look_up], capabilities=[Toolveil(gateway)]), model.script("help", ("look_up", {"email": MIRA}))
+    )
+
+    assert f"{MIRA} is not in the list" in model.results("help")[0]
+    assert NOTE.search(model.results("help")[0])

@@ -14,7 +14,7 @@ from toolveil.errors import Blocked
 from toolveil.formats.calls import ToolCall, read_call
 from toolveil.formats.results import Parts, is_read_by_code, with_note
 from toolveil.gateway import Gateway, current_session
-from toolveil.session import Session, around_trip, is_inside, round_trip
+from toolveil.session import Session, around_trip, is_inside, round_trip, unrestored
 from toolveil.support.offload import offload
 
 Functions = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
@@ -74,7 +74,7 @@ class Toolbox:
             result, note = round_trip(self._session, name, given, dispatch, self._schemas.get(name))
         except (Blocked, _Unusable) as error:
             return _failure(error)
-        return _success(item, parts, is_inside(self._session, name), returned[0], result, note)
+        return self._success(item, parts, name, returned[0], result, note)
 
     async def arun(self, item: Mapping[str, Any], parts: Parts, *, free_text: bool = False) -> Outcome:
         name, given = _read(item)
@@ -90,7 +90,19 @@ class Toolbox:
             result, note = await around_trip(self._session, name, given, dispatch, self._schemas.get(name))
         except (Blocked, _Unusable) as error:
             return _failure(error)
-        return await offload(partial(_success, item, parts, is_inside(self._session, name)), returned[0], result, note)
+        return await offload(partial(self._success, item, parts, name), returned[0], result, note)
+
+    def _success(
+        self, item: Mapping[str, Any], parts: Parts, name: str, returned: Any, result: Any, note: str
+    ) -> Outcome:
+        """`result` is what the gateway made of what the function `returned`."""
+        content: Any = parts.listed(result)
+        if not content:
+            content = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+        elif not is_inside(self._session, name):  # the provider fetches an image's address, value and all
+            pairs = zip(parts.listed(returned), content, strict=True)
+            content = [new if parts.is_text(old) else unrestored(self._session, name, old) for old, new in pairs]
+        return Outcome(content if is_read_by_code(item.get("caller")) else with_note(content, note, parts), False)
 
     def _bound(self, name: str, arguments: Any, free_text: bool) -> Callable[[], Any]:
         if name not in self._functions:
@@ -104,17 +116,6 @@ class Toolbox:
         except (ValueError, TypeError, RecursionError):
             raise _Unusable(f"the arguments must be a JSON object that fits the parameters of {name}") from None
         return partial(function, **keywords)
-
-
-def _success(item: Mapping[str, Any], parts: Parts, inside: bool, returned: Any, result: Any, note: str) -> Outcome:
-    """`result` is what the gateway made of what the function `returned`."""
-    content: Any = parts.listed(result)
-    if not content:
-        content = result if isinstance(result, str) else to_json(result, fallback=str).decode()
-    elif not inside:  # the provider fetches an image's address, so no value may be restored in it
-        pairs = zip(parts.listed(returned), content, strict=True)
-        content = [restored if parts.is_text(part) else part for part, restored in pairs]
-    return Outcome(content if is_read_by_code(item.get("caller")) else with_note(content, note, parts), False)
 
 
 def _failure(error: Exception) -> Outcome:
