@@ -49,19 +49,19 @@ def notes(tmp_path, monkeypatch):
     return file
 
 
-async def test_a_local_server_is_read_as_tokens_and_not_written(notes):
+async def test_a_local_server_is_read_as_tokens_and_edited_without_loss(notes):
     async with file_server(TOP / "examples/local-mcp.toml") as client:
         folder = "files/" + await answer(client, "list_directory", path="files")
         assert is_shown(folder, "files/[EMAIL_3F9A1B2C]")
         text = await answer(client, "read_text_file", path=f"{folder}/notes.txt")
         assert is_shown(text, "Customer: [PERSON_NAME_3F9A1B2C] <[EMAIL_3F9A1B2C]> DB_PASSWORD=[SECRET_3F9A1B2C]")
-        assert "the policy blocks" in await refusal(client, "write_file", path=f"{folder}/notes.txt", content=text)
+        await answer(client, "write_file", path=f"{folder}/notes.txt", content=f"{text}DEBUG=1\n")
 
-        # The stated limit: a token that is joined to a file's extension is not restored.
         name, _ = (await answer(client, "list_directory", path=folder)).splitlines()
         assert is_shown(name, "[PERSON_NAME_3F9A1B2C].txt")
-        assert "toolveil" not in await refusal(client, "read_text_file", path=f"{folder}/{name}")
-    assert notes.read_text(encoding="utf-8") == NOTES
+        await answer(client, "write_file", path=f"{folder}/{name}", content=name)
+    assert notes.read_text(encoding="utf-8") == f"{NOTES}DEBUG=1\n"
+    assert notes.with_name("Mira Holt.txt").read_text() == "Mira Holt.txt"
 
 
 async def test_a_local_server_that_is_allowed_everything_edits_without_loss(notes):

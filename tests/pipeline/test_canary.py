@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.samples import PDF, b64
-from toolveil import Blocked, StoreError
+from toolveil import Blocked, Gateway, StoreError
+from toolveil.detect.tagger.tokenizer import Tokenizer
 from toolveil.payload import Payload
 
 CANARY = "zq7canary@example.org"
@@ -111,3 +112,12 @@ def test_the_canary_shows_nowhere(make_gateway, home, webhook, caplog, capfd, mo
     files = [file.read_bytes().decode("latin-1") for file in home.rglob("*") if file.is_file()]
     for text in (*shown, *alerts, *files, caplog.text, output.err):
         assert not [trace for trace in TRACES if trace in text]
+
+
+def test_the_tagger_keeps_no_key_between_calls(monkeypatch):
+    asked, context_ids = [], Tokenizer.context_ids
+    monkeypatch.setattr(Tokenizer, "context_ids", lambda self, text: asked.append(text) or context_ids(self, text))
+    with Gateway() as gateway:
+        for _ in range(2):
+            gateway.redact("note", {"zorbo": ["will call back", "has called"]})
+    assert sum("zorbo" in text for text in asked) == 2
