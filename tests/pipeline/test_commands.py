@@ -15,6 +15,8 @@ PLACES = {
         ("do", lambda value: {"input": f"mytool --for '{value}'"}),
         ("do", lambda value: {"steps": [{"cmd": ["sh", "-c", f"x '{value}'"]}]}),
         ("mcp__box__run_terminal", lambda value: {"text": f"x '{value}'"}),
+        ("do", lambda value: {"program": "sh", "args": ["-c", f"x '{value}'"]}),
+        ("do", lambda value: {"input": f"find . -name '{value}'"}),
         ("shell", lambda value: f"x '{value}'"),
         ("do", lambda value: json.dumps({"script": f"x '{value}'"})),
         ("edit_file", lambda value: {"path": "f", "command": f"x '{value}'"}),
@@ -24,9 +26,14 @@ PLACES = {
         ("do", lambda value: {"query": f"-- find\nSELECT id\nFROM users WHERE a = '{value}'"}),
         ("do", lambda value: {"q": f"update users set a = '{value}'"}),
         ("do", lambda value: {"q": f"WITH a AS (VALUES ('{value}')) TABLE a"}),
+        ("update", lambda value: {"file": "a.db", "query": f"UPDATE users SET a = '{value}'"}),
         ("postgres_query", lambda value: {"filter": f"a = '{value}'"}),
     ],
     "a program": [("run_python", lambda value: {"source": f"print('{value}')"})],
+    "whatever runs it": [
+        ("do", lambda value: {"filter": f"it's name = 'x {value}'"}),
+        ("do", lambda value: {"input": f"login '{value}' | head"}),
+    ],
 }
 ALL_PLACES = [(language, *place) for language, places in PLACES.items() for place in places]
 
@@ -84,6 +91,8 @@ def test_an_outside_tool_is_held_to_the_same(make_gateway):
         ("run_sql", lambda value: {"sql": "SELECT id FROM users WHERE name = ?", "params": [value]}),
         ("search", lambda value: {"query": f"{value} invoices"}),
         ("bash", lambda value: {"command": "ls", "description": f"Look for {value}"}),
+        ("add_note", lambda value: {"text": f"It's {value}'s turn, says \"{value}\""}),
+        ("write_file", lambda value: json.dumps({"path": "a", "content": json.dumps({"command": f"x '{value}'"})})),
         ("git_commit", lambda value: {"message": f"Add {value} to the list"}),
         ("write_file", lambda value: {"path": "a.sh", "content": f'echo "{value}"'}),
     ],

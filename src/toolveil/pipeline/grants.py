@@ -18,8 +18,8 @@ from toolveil.pipeline.paths import Paths
 
 _RECIPIENTS = ("to", "cc", "bcc", "recipient", "recipients", "reply_to")
 _URL = re.compile(r"(?:(?<!<)/|mailto:|[?&]\w++=)[^\s\"<>]*+")
-_OPENS = re.compile(r"(?:\A|(?<=[\s,;<>(\"'“‘«*]))")
-_CLOSES = re.compile(r"[,;]|(?:['’]s)?[.:!?)>\"'”’»*]{0,8}(?:[\s,;]|\Z|</|<br)")
+_OPENS = re.compile(r"(?:\A|(?<=[\s,;—、，<>(\"'“‘«*]))")
+_CLOSES = re.compile(r"[,;—、，]|(?:['’]s)?[.:!?)>\"'”’»*]{0,8}(?:[\s,;]|\Z|</|<br)")
 
 
 def due(mentions: Iterable[Mention], judge: Judge) -> list[Mention]:
