@@ -81,13 +81,12 @@ async def test_an_outside_server_gets_the_requester_and_otherwise_tokens(tmp_pat
             assert "blocks CREDIT_CARD" in card
             assert "blocks PERSON_NAME" in await refusal(client, "search_tickets", query="Mira Holt")
 
-            # The stated limits: another tool's result keeps its tokens, and `allow` restores none.
-            assert await answer(client, "search_tickets", query="Call") == tickets[0]["body"]
+            assert await answer(client, "search_tickets", query="Call") == body
             await answer(client, "create_ticket", requester=EMAIL, body=EMAIL)
             await answer(client, "create_ticket", requester=tickets[1]["body"], body="Again")
 
     first, second, third = tickets
     assert first["requester"] == EMAIL
     assert is_shown(first["body"], "Call [PERSON_NAME_3F9A1B2C] on [PHONE_3F9A1B2C], or write to help@acme.example")
-    assert third["requester"] == second["body"] != EMAIL
+    assert third["requester"] == EMAIL != second["body"]
     assert [value for value in ("Holt", "555-0137", "4111 1111") if value in (tmp_path / "upstream").read_text()] == []
