@@ -51,7 +51,8 @@ def chat_calls(*calls):
 
 
 def noted(result, path):
-    return f"{result}\n\ntoolveil: the tool got placeholders instead of personal data in {path}, whatever its result shows."
+    note = f"toolveil: the tool got placeholders instead of personal data in {path}, whatever its result shows."
+    return f"{result}\n\n{note}"
 
 
 def test_chat_completions(gateway, run, functions, received):

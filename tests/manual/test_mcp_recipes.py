@@ -23,8 +23,8 @@ EMAIL = "mira@example.org"
 NOTES = f"Customer: Mira Holt <{EMAIL}>\nDB_PASSWORD=girassol-42\n"
 
 
-def file_server(policy):
-    return Client(proxy("--policy", policy, "--", sys.executable, recipe_servers.__file__))
+def file_server(*options):
+    return Client(proxy(*options, "--", sys.executable, recipe_servers.__file__))
 
 
 async def answer(client, tool, **arguments):
@@ -50,7 +50,7 @@ def notes(tmp_path, monkeypatch):
 
 
 async def test_a_local_server_is_read_as_tokens_and_edited_without_loss(notes):
-    async with file_server(TOP / "examples/local-mcp.toml") as client:
+    async with file_server("--policy", TOP / "examples/local-mcp.toml") as client:
         folder = "files/" + await answer(client, "list_directory", path="files")
         assert is_shown(folder, "files/[EMAIL_3F9A1B2C]")
         text = await answer(client, "read_text_file", path=f"{folder}/notes.txt")
@@ -64,10 +64,10 @@ async def test_a_local_server_is_read_as_tokens_and_edited_without_loss(notes):
     assert notes.with_name("Mira Holt.txt").read_text() == "Mira Holt.txt"
 
 
-async def test_a_local_server_that_is_allowed_everything_edits_without_loss(notes):
-    Path("editing.toml").write_text('[tools."*"]\nallow = ["**"]\n')
-    async with file_server("editing.toml") as client:
+async def test_an_inside_server_edits_without_loss(notes):
+    async with file_server("--inside") as client:
         text = await answer(client, "read_text_file", path=str(notes))
+        assert [value for value in ("Holt", EMAIL, "girassol") if value in text] == []
         await answer(client, "write_file", path=str(notes), content=f"{text}DEBUG=1\n")
     assert notes.read_text(encoding="utf-8") == f"{NOTES}DEBUG=1\n"
 
@@ -75,12 +75,14 @@ async def test_a_local_server_that_is_allowed_everything_edits_without_loss(note
 async def test_an_outside_server_gets_the_requester_and_otherwise_tokens(tmp_path):
     tickets, body = [], "Call Mira Holt on 415-555-0137, or write to help@acme.example"
     with serving(tmp_path / "upstream", partial(recipe_servers.help_desk, tickets)) as url:
-        async with Client(proxy("--policy", TOP / "examples/outside-mcp.toml", "--url", url)) as client:
-            assert await answer(client, "create_ticket", requester=EMAIL, body=body) == f"Opened: {body}"
+        help_desk = proxy("--policy", TOP / "examples/outside-mcp.toml", "--url", url)
+        async with Client(help_desk) as client:
+            opened, note = (await client.call_tool("create_ticket", {"requester": EMAIL, "body": body})).content
+            assert (opened.text, note.text[:9]) == (f"Opened: {body}", "toolveil:")
             card = await refusal(client, "create_ticket", requester=EMAIL, body="Card 4111 1111 1111 1111")
             assert "blocks CREDIT_CARD" in card
             assert "blocks PERSON_NAME" in await refusal(client, "search_tickets", query="Mira Holt")
-
+        async with Client(help_desk) as client:
             assert await answer(client, "search_tickets", query="Call") == body
             await answer(client, "create_ticket", requester=EMAIL, body=EMAIL)
             await answer(client, "create_ticket", requester=tickets[1]["body"], body="Again")
