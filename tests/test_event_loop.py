@@ -79,7 +79,8 @@ async def test_guard_and_the_vendor_loops(make_gateway, inside):
         result = await gateway.guard(note)(**LARGE)
         [message] = await openai.arun_tool_calls(session, calls, [note])
         [other] = await anthropic.arun_tool_calls(session, uses, [note])
-    assert json.loads(message["content"]) == json.loads(other["content"][0]["content"]) == result
+    texts = [text.partition("\n\ntoolveil: ")[0] for text in (message["content"], other["content"][0]["content"])]
+    assert list(map(json.loads, texts)) == [result] * 2
     assert (result == LARGE) is not inside
 
 
@@ -99,7 +100,8 @@ async def through_the_proxy(gateway, upstream):
             answer = await wire.client_hears()
             wire.client_says(call + b"]")
             refusal = await wire.client_hears()
-    assert json.loads(answer)["result"]["content"] == LARGE["rows"]
+    content = json.loads(answer)["result"]["content"]
+    assert [part for part in content if not part["text"].startswith("toolveil: ")] == LARGE["rows"]
     assert json.loads(refusal)["error"]["code"] == -32700
 
 

@@ -57,7 +57,7 @@ def test_the_proxy(monkeypatch):
 
         assert "params" in call()["result"]
         with full_disk(proxy):
-            assert "the tool did not run: neither the database nor the buffer can be written" in text_of(call())
+            assert "the tool did not run: the database failed" in text_of(call())
         assert "params" in call()["result"]
         errors = proxy.communicate(timeout=60)[1]
     assert (proxy.returncode, EMAIL in errors, "Traceback" in errors) == (0, False, False)

@@ -62,7 +62,8 @@ def openai_replies(reader, fixture):
         reader.names |= {"messages": messages, "items": items, "message": message, "response": response, "tools": []}
         reader.names["session"] = fixture("gateway").session()
         yield
-        assert messages[-1]["content"] == items[-1]["output"] == "opened"
+        assert messages[-1]["content"] == items[-1]["output"]
+        assert items[-1]["output"].startswith("opened\n\ntoolveil: ")
 
 
 @given("frameworks.md", "Conversations")
