@@ -34,7 +34,7 @@ def test_an_inside_tool_gets_real_arguments_and_the_model_a_redacted_result(sess
         "lookup", {"email": EMAIL}, lambda given: received.append(given) or {EMAIL: {"tel": 4155550137}}
     )
     assert received == [{"email": EMAIL}]
-    assert session.restore(result) == {EMAIL: {"tel": 0}} != result
+    assert session.restore(result) == {EMAIL: {"tel": "4155550137"}} != result
 
 
 def test_a_token_is_restored_only_at_the_named_path_and_of_the_named_category(session, record):

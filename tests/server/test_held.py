@@ -140,7 +140,9 @@ def test_a_call_is_restored_from_a_vault_only_with_the_restore_role(server, desk
     restored, redactor = {"to": "mira@example.com", "body": token}, server.new_key("acme", [Role.REDACT])
     assert server.post("tool-calls", vault_id=vault, **call)["arguments"] == restored
     assert server.post("tool-calls", key=redactor, **call)["arguments"] == call["arguments"]
-    assert server.send("tool-calls", call | {"vault_id": vault}, key=redactor).status_code == 403
+    refused = server.post("tool-calls", key=redactor, vault_id=vault, **call)
+    assert (refused["status"], "arguments" in refused) == ("blocked", False)
+    assert "restore role" in refused["reason"]
 
     id = server.post("tool-calls", vault_id=vault, **call | {"tool_name": "send_reviewed"})["id"]
     desk.approve(id)

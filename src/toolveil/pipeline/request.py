@@ -35,6 +35,8 @@ class Request:
     handles: Container[str] = ()
     # A path that may change its shape whatever the policy says, because no tool depends on it.
     loose_path: str = ""
+    # Otherwise a call that would come back with a token's value is blocked.
+    may_restore: bool = True
     # Otherwise the policy is enforced even where it says `observe`.
     may_observe: bool = True
     # Finds the parts of the arguments that stand for something other than text: each one's path and type.

@@ -114,6 +114,8 @@ class Pipeline:
 
     def _record_and_release(self, redaction: Redaction, memory: Memory) -> Outcome:
         request, problem = redaction.request, redaction.problem
+        if redaction.granted and not request.may_restore:
+            raise Blocked("the policy restores a token in this call, which takes a key with the restore role")
         if problem and redaction.judge.tool.observe:
             self.recorder.alert("call_would_be_blocked", request, problem)
         elif problem:

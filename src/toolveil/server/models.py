@@ -69,7 +69,7 @@ class GuardRequest(WithMessages):
 
 class WithVault(WithPolicy):
     vault_id: VaultId | None = Field(
-        None, description="Its tokens are restored where the policy grants them. Takes the restore role too."
+        None, description="Its tokens are restored where the policy grants them. That takes the restore role."
     )
 
 

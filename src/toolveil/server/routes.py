@@ -153,10 +153,10 @@ async def tool_calls(request: Request, key: Redactor) -> Response:
             given = read_call(sent)
         except ValueError as error:
             raise invalid(str(error)) from None
-        memory = _memory_for_call(pipeline, key, body)
+        call = CallRequest(*given, may_restore=Role.RESTORE in key.roles)
         outcome: SanitizedCall | Blocked | Wait
         try:
-            outcome = pipeline.start(CallRequest(*given), memory)
+            outcome = pipeline.start(call, _memory_for(pipeline, body))
             if isinstance(outcome, Wait):
                 if body.wait is not None:
                     outcome.last_for(body.wait)
@@ -180,7 +180,9 @@ async def collect(request: Request, key: Redactor, id: str) -> Response:
     """What became of a held call. Once it is approved, exactly one reply has its `arguments`."""
     body, _ = await asyncio.to_thread(read_body, await request.body() or b"{}", models.CollectRequest)
     pipeline = await asyncio.to_thread(service_of(request).pipeline, key.account, body.policy)
-    memory = await asyncio.to_thread(_memory_for_call, pipeline, key, body)
+    if body.vault_id:  # beforehand, since a call can be collected only once
+        require(key, Role.RESTORE)
+    memory = await asyncio.to_thread(_memory_for, pipeline, body)
     outcome: SanitizedCall | Blocked
     try:
         outcome = await for_caller(request, pipeline.collect(id, body.wait or 0, memory).aresult())
@@ -193,12 +195,8 @@ async def collect(request: Request, key: Redactor, id: str) -> Response:
     return await asyncio.to_thread(lambda: reply(_outcome(outcome)))
 
 
-def _memory_for_call(pipeline: Pipeline, key: ApiKey, body: models.WithVault) -> Memory:
-    """A call that is given a vault can come back with the vault's values in it."""
-    if body.vault_id is None:
-        return Memory(pipeline.store)
-    require(key, Role.RESTORE)
-    return pipeline.new_memory(body.vault_id)
+def _memory_for(pipeline: Pipeline, body: models.WithVault) -> Memory:
+    return pipeline.new_memory(body.vault_id) if body.vault_id else Memory(pipeline.store)
 
 
 def _outcome(outcome: SanitizedCall | Blocked) -> dict[str, Any]:
