@@ -44,6 +44,7 @@ def load(tmp_path):
         ("style = ", "not valid TOML"),
         ("style = 'typed'".encode("utf-16"), "save it as UTF-8"),
         ("", "policy.toml is empty"),
+        ("# Our policy\n", "policy.toml is empty"),
         ("\ufeff \r\n", "policy.toml is empty"),
     ],
 )

@@ -42,15 +42,15 @@ def _given(section: BaseModel) -> dict[str, Any]:
 
 def _from_file(path: Path) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"cannot read the policy {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
-    if not text.strip():  # as a failed copy or a full disk leaves it
-        raise ConfigError(f"the policy {path} is empty; for the default policy, name no file")
+    if not settings:  # as a failed copy or a full disk leaves it, perhaps after the opening comments
+        raise ConfigError(f"the policy {path} is empty of settings; for the default policy, name no file")
     for section, name in _PATH_SETTINGS:
         table = settings.get(section)
         if isinstance(table, dict) and isinstance(table.get(name), str):

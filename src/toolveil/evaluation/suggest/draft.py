@@ -29,7 +29,8 @@ def draft_policy(tools: Mapping[str, ToolTraffic], base: str = "") -> str:
             notes += ["Add what it needs to this tool's entry above:", *table.splitlines()]
             table = ""
         parts.append("".join(map(_comment, notes)) + table)
-    return "\n".join(parts)
+    draft = "\n".join(parts)
+    return draft if tomllib.loads(draft) else f"{draft}\n[tools]\n"  # a file of comments alone is no policy
 
 
 def _notes(traffic: ToolTraffic) -> Iterator[str]:
