@@ -3,7 +3,7 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # An environment serves every checkout, and must run this one's source.
 export PYTHONPATH=$here/../src
 
-# prepare NAME REQUIREMENTS EXTRAS: builds an environment with Presidio, unless it is up to date, and sets $env to it.
+# prepare NAME REQUIREMENTS EXTRAS: builds an environment, unless it is up to date, and sets $env to it.
 prepare() {
   env=${PEERS_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/toolveil-peers}/$1
   local wanted site
@@ -14,7 +14,7 @@ prepare() {
   [ -x "$env/bin/pip" ] || python3 -m venv "$env"
   "$env/bin/pip" install --quiet -r "$here/$2" -e "$here/..$3" >&2
   site=$("$env/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-  if [ ! -d "$site/en_core_web_lg" ]; then
+  if [ -d "$site/spacy" ] && [ ! -d "$site/en_core_web_lg" ]; then
     # spaCy's models are not on PyPI. This one is plain files, so it needs nothing else from conda.
     micromamba create --quiet --yes --no-deps -p "$env/model" -c conda-forge spacy-model-en_core_web_lg >&2
     mv "$env"/model/en_core_web_lg* "$site"

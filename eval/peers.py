@@ -1,4 +1,4 @@
-"""toolveil, Presidio and privacy-filter on the same calls, with the same scorer. Run it through peers.sh."""
+"""toolveil and its peers on the same calls, with the same scorer. Run it through peers.sh."""
 
 import argparse
 import hashlib
@@ -6,17 +6,18 @@ import inspect
 import json
 import logging
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 if __name__ == "__main__":  # one thread for everyone; the libraries read these as they load
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 
-from peers_redactors import Presidio, PrivacyFilter, redact_with
+from peers_redactors import Presidio, PrivacyFilter, Rampart, redact_with
 from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
@@ -30,7 +31,7 @@ from toolveil.evaluation.score import Outcome, Scorer
 from toolveil.payload import jsontext
 from toolveil.policy import load_policy
 
-PEERS = {"presidio": Presidio, "privacy-filter": PrivacyFilter}
+PEERS = {"presidio": Presidio, "rampart": Rampart, "privacy-filter": PrivacyFilter}
 HOME = Path(os.environ.get("PEERS_HOME") or user_cache_path("toolveil-peers"))
 HEADER = ("Dataset", "Redactor", "Calls", "Values", "Leak rate", "Damage rate", "Median ms", "Mean ms")
 
@@ -44,7 +45,8 @@ class Cached:
 
     def __init__(self, name: str, *, fresh: bool) -> None:
         self._name, self._make, self._redact = name, PEERS[name], None
-        identity = [*map(version, self._make.PACKAGES), *map(inspect.getsource, (self._make, redact_with))]
+        versions = Path(__file__).with_name(self._make.REQUIREMENTS).read_text()
+        identity = [versions, *map(inspect.getsource, (self._make, redact_with))]
         self._file = HOME / "results" / f"{name}-{digest(repr(identity))}.jsonl"
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the outputs hold whatever leaked
         lines = self._file.read_text(encoding="utf-8").split("\n")[:-1] if self._file.exists() and not fresh else []
@@ -94,7 +96,13 @@ def main() -> None:
     datasets = {str(path): load_cases([path]) for path in options.datasets} or {"golden_datasets": load_cases()}
     if not all(datasets.values()):
         parser.error("a dataset has no cases")
-    peers = {name: Cached(name, fresh=options.fresh) for name in names if name in PEERS}
+    is_in_rampart = bool(find_spec("arcjet"))
+    if is_in_rampart:
+        names = ["rampart"]
+    elif "rampart" in names:  # it needs an older onnxruntime, so it runs first in its own environment, and is then kept
+        subprocess.run([HOME / "rampart/bin/python", *sys.argv], check=True, stdout=subprocess.DEVNULL)
+    stale = {name for name in names if options.fresh and (name == "rampart") == is_in_rampart}
+    peers = {name: Cached(name, fresh=name in stale) for name in names if name in PEERS}
     rows = []
     for path, cases in datasets.items():
         cases = sample(cases, options.sample) if options.sample else cases

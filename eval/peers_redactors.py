@@ -1,9 +1,10 @@
 """The peers, each as a function from a call's arguments to its redacted arguments.
 
-Both find spans in plain text. They get every string and number of a call, and what they find becomes a typed
-placeholder. Neither reads keys for personal data or opens encodings.
+All find spans in plain text. They get every string and number of a call, and what they find becomes a typed
+placeholder. None reads keys for personal data or opens encodings.
 """
 
+import logging
 import os
 import re
 from collections import Counter
@@ -42,7 +43,7 @@ def redact_with(find: Find, arguments: Any) -> Any:
 class Presidio:
     """Presidio's default recognizers and en_core_web_lg, limited to our categories, with the keys as context."""
 
-    PACKAGES = ("presidio-analyzer", "spacy", "en_core_web_lg")
+    REQUIREMENTS = "presidio-requirements.txt"
     # Below this lie the patterns that Presidio itself calls weak, unless a context word raises them.
     THRESHOLD = 0.35
     # LOCATION and DATE_TIME are left out: they mark every city and every date.
@@ -85,7 +86,7 @@ class Presidio:
 class PrivacyFilter:
     """openai/privacy-filter, with argmax decoding. It reads `key: value`, and only the value can be replaced."""
 
-    PACKAGES = ("torch", "transformers")
+    REQUIREMENTS = "peers-requirements.txt"
     MODEL = "openai/privacy-filter"
     # Its URL label is dropped, and its date label counts only where the key or the text speaks of birth.
     CATEGORIES = {  # noqa: RUF012
@@ -130,3 +131,36 @@ class PrivacyFilter:
                 start = spans.pop()[0]
             spans.append((start, end, category))
         return spans
+
+
+class Rampart:
+    """Arcjet's Rampart backend with its defaults, which runs on this machine alone."""
+
+    REQUIREMENTS = "rampart-requirements.txt"
+    # URL, CITY, STATE, ZIP_CODE and ROUTING_NUMBER are left out, since they are not personal here.
+    CATEGORIES = {  # noqa: RUF012
+        **dict.fromkeys(("GIVEN_NAME", "SURNAME"), "PERSON_NAME"),
+        **dict.fromkeys(("BUILDING_NUMBER", "STREET_NAME", "SECONDARY_ADDRESS"), "ADDRESS"),
+        **dict.fromkeys(("TAX_ID", "GOVERNMENT_ID", "PASSPORT", "DRIVERS_LICENSE"), "GOVERNMENT_ID"),
+        **{name: name for name in ("EMAIL", "SSN", "BANK_ACCOUNT", "IP_ADDRESS")},
+        "PHONE_NUMBER": "PHONE",
+        "CREDIT_CARD_NUMBER": "CREDIT_CARD",
+    }
+
+    def __init__(self) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        from arcjet._analyze import SensitiveInfoEntitiesDeny
+        from arcjet._sensitive_info_backend import SensitiveInfoBackendContext
+        from arcjet_sensitive_info_rampart import from_analyze_entity, rampart, to_analyze_entity
+
+        # Arcjet's public rule reports to its service, so the backend is called as that rule calls it.
+        self._backend, self._context = rampart(), SensitiveInfoBackendContext(logging.getLogger("rampart"))
+        self._denied = SensitiveInfoEntitiesDeny(list(map(to_analyze_entity, self.CATEGORIES)))
+        self._name_of = from_analyze_entity
+
+    def __call__(self, arguments: Any) -> Any:
+        return redact_with(self._find, arguments)
+
+    def _find(self, text: str, keys: tuple[str, ...]) -> list[Span]:
+        found = self._backend.detect(self._context, text, self._denied).denied
+        return [(entity.start, entity.end, self.CATEGORIES[self._name_of(entity.identified_type)]) for entity in found]
