@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import torch
@@ -52,7 +53,7 @@ def _renamed(role: str, kept: list[int]) -> dict[str, torch.Tensor]:
     return weights
 
 
-def prepare(data: Path, work: Path) -> bytes:
+def prepare(data: Path, work: Path, roles: Iterable[str] = SOURCES, kept_pieces: Container[str] = ()) -> bytes:
     """Returns the tokenizer's model."""
     if not (work / "tokenizer.model").exists():
         work.mkdir(parents=True, exist_ok=True)
@@ -61,8 +62,8 @@ def prepare(data: Path, work: Path) -> bytes:
         examples += corpus.own_sentences()
         examples += [example for name in SHARES if "." in name for example in corpus.public_texts(data, name)]
         pieces = json.loads(_download("teacher", "tokenizer.json").read_bytes())["model"]["vocab"]
-        kept = choose_pieces(pieces, {example.text for example in examples})
-        for role in SOURCES:
+        kept = choose_pieces(pieces, {example.text for example in examples}, kept_pieces)
+        for role in roles:
             save_file(_renamed(role, kept), work / f"{role}-base.safetensors")
         (work / "tokenizer.model").write_bytes(tokenizer_model([pieces[index] for index in kept]))
     return (work / "tokenizer.model").read_bytes()

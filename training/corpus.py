@@ -5,7 +5,7 @@ import json
 import re
 import string
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ MARK = re.compile(r"\[\[(#?)([A-Z]+):(.+?)\]\]", re.DOTALL)
 _POSSESSIVE = re.compile(r"('s)\]\]")
 _CODE_OF = {category: code for code, category in CODES.items()}
 
+COMMAND_FILES = ("agent_diff.runs", "intercode.sql", "nl2bash.all")
 CALL_FILES = (
     *("acebench.en", "acebench.zh", "bfcl.multi_turn", "bfcl.nonlive", "seal_tools.dev", "star.all"),
     *("tau2_banking_knowledge.all", "tau_airline.gpt4o_runs", "tau_retail.train"),
@@ -122,14 +123,19 @@ def examples_of(call: dict[str, Any]) -> Iterator[Example]:
             yield Example(call["lang"], call["tool_name"], parent, label, parts_of(field.text))
 
 
-def own_calls(folder: str) -> Iterator[dict[str, Any]]:
-    for path in sorted((HERE / folder).glob("*.jsonl")):
+def names(data: Path, source: str) -> list[str]:
+    """The commonest first."""
+    return [entry["name"].title() for entry in read_lines(data / "names" / f"{source}.jsonl.gz") if entry["name"]]
+
+
+def own_calls(folder: str, topic: str = "*") -> Iterator[dict[str, Any]]:
+    for path in sorted((HERE / folder).glob(f"{topic}.jsonl")):
         yield from (call | {"slice": path.stem} for call in read_lines(path))
 
 
-def own_sentences() -> Iterator[Example]:
+def own_sentences(pattern: str = "*") -> Iterator[Example]:
     """Files named LANG.TOPIC.txt, with a text on each line and no tool or key."""
-    for path in sorted((HERE / "sentences").glob("*.txt")):
+    for path in sorted((HERE / "sentences").glob(f"{pattern}.txt")):
         for line in filter(None, path.read_text(encoding="utf-8").split("\n")):
             marked = re.sub(r"\\[ntr]", lambda escape: "\t" if escape[0] == "\\t" else "\n", line)
             yield Example(path.name[:2], "", "", "", parts_of(marked))
@@ -169,7 +175,13 @@ def _marked(text: str, spans: list[tuple[int, int, str]], number: str = "") -> s
 
 
 def public_calls(data: Path, *, held_out: bool) -> Iterator[dict[str, Any]]:
-    """With our labels written in as marks. Every tenth tool is held out for validation."""
+    """Of the sources that are trained on. Every tenth tool is held out for validation."""
+    calls = labelled_calls(data, CALL_FILES)
+    return (call for call in calls if (zlib.crc32(call["tool_name"].encode()) % 10 == 0) == held_out)
+
+
+def labelled_calls(data: Path, sources: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """Public calls, with our labels written in as marks."""
     labels = {entry["id"]: entry["spans"] for entry in read_lines(HERE / "public_call_labels.jsonl")}
 
     def mark(value: Any, path: list[Any], spans: list[dict[str, Any]]) -> Any:
@@ -180,11 +192,39 @@ def public_calls(data: Path, *, held_out: bool) -> Iterator[dict[str, Any]]:
         here = [(span["start"], span["end"], span["category"]) for span in spans if span["path"] == path]
         return _marked(str(value), here, "" if isinstance(value, str) else "#") if here else value
 
-    for name in CALL_FILES:
+    for name in sources:
+        lang = name[-2:] if name.endswith((".zh", ".ko")) else "en"
         for call in read_lines(data / "calls" / f"{name}.jsonl.gz"):
-            if (zlib.crc32(call["tool_name"].encode()) % 10 == 0) == held_out:
-                arguments = mark(call["arguments"], [], labels.get(call["id"], []))
-                yield call | {"arguments": arguments, "lang": "zh" if name.endswith("zh") else "en", "slice": name}
+            arguments = mark(call["arguments"], [], labels.get(call["id"], []))
+            yield call | {"arguments": arguments, "lang": lang, "slice": name}
+
+
+def with_offsets(call: dict[str, Any]) -> dict[str, Any]:
+    """A call with marks in it, in the format of `toolveil eval`."""
+    labels: dict[str, list[dict[str, Any]]] = {"pii": [], "either": []}
+
+    def unmarked(text: str, path: list[Any], in_key: bool = False) -> str:
+        plain = MARK.sub(r"\3", text)
+        start = 0
+        for part in parts_of(text):
+            label = {"path": [*path, plain] if in_key else path, "start": start, "end": start + len(part.text)}
+            if part.category == EITHER:
+                labels["either"].append(label | {"in_key": in_key})
+            elif part.category:
+                labels["pii"].append(label | {"in_key": in_key, "category": part.category})
+            start = label["end"]
+        return plain
+
+    def walk(value: Any, path: list[Any]) -> Any:
+        if isinstance(value, dict):
+            return {(name := unmarked(key, path, True)): walk(item, [*path, name]) for key, item in value.items()}
+        if isinstance(value, list):
+            return [walk(item, [*path, index]) for index, item in enumerate(value)]
+        if isinstance(value, str):
+            return json.loads(unmarked(value, path)) if value.startswith("[[#") else unmarked(value, path)
+        return value
+
+    return call | {"arguments": walk(call["arguments"], [])} | labels
 
 
 def public_texts(data: Path, name: str, *, held_out: bool = False) -> Iterator[Example]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from toolveil.detect.tagger.decode import LABELS
 from toolveil.detect.tagger.tokenizer import MOST_CONTEXT_TOKENS
 from training.network import BOUND, EARLY_LAYERS, HEADS, Encoder, Screen
 
+# Chosen on the validation split; `python -m training.validate` shows their effect.
+THRESHOLDS = {"threshold": 0.25, "screen_doubt": 0.012, "early_doubt": (0.07, 0.98)}
 _FUSED = "com.microsoft"
 # Seven bits: with eight, products overflow on processors without VNNI, and results would depend on the machine.
 _LARGEST_WEIGHT = 63
@@ -153,13 +156,13 @@ def _export_screen(screen: Screen, path: Path) -> None:
 
 
 @torch.no_grad()
-def export(encoder: Encoder, screen: Screen, tokenizer: bytes, thresholds: dict[str, object], folder: Path) -> None:
+def export(encoder: Encoder, screen: Screen, tokenizer: bytes, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _WORDS_FILE).unlink(missing_ok=True)  # onnx would append to it
-    _export_encoder(encoder.cpu().eval(), folder)
-    _export_screen(screen.cpu().eval(), folder / "screen.onnx")
+    _export_encoder(deepcopy(encoder).cpu().eval(), folder)
+    _export_screen(deepcopy(screen).cpu().eval(), folder / "screen.onnx")
     (folder / "tokenizer.model").write_bytes(tokenizer)
     names = (_WORDS_FILE, "early.onnx", "late.onnx", "screen.onnx", "tokenizer.model")
     digests = {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
-    settings = {"labels": LABELS, **thresholds, "sha256": digests}
+    settings = {"labels": LABELS, **THRESHOLDS, "sha256": digests}
     (folder / "tagger.json").write_text(json.dumps(settings, indent=1) + "\n")

@@ -4,6 +4,7 @@ import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +14,11 @@ from training.network import Encoder, Screen, is_text
 from training.stream import IGNORED, Batch, Stream
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-# cuDNN plans afresh for each new shape, and nearly every batch has one.
-torch.backends.cuda.enable_cudnn_sdp(False)
 _TEACHER_TOKENS = 16384
 _STUDENT_TOKENS = 32768
 _STEPS_PER_CHECKPOINT = 1000
 _TEMPERATURE = 2.0
+_WARM_UP = 0.03
 
 _stream: Stream
 
@@ -49,44 +49,61 @@ class Supply:
 
 
 def autocast() -> torch.autocast:
-    return torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda")
+    features = torch.cpu.get_capabilities()
+    is_fast = DEVICE == "cuda" or any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=is_fast)
+
+
+def tensors(batch: Batch) -> tuple[Tensor, ...]:
+    return tuple(torch.from_numpy(array).to(DEVICE, non_blocking=True).long() for array in batch)
+
+
+class Learner:
+    """Networks, each with its rate of learning, which rises quickly and then falls to nothing."""
+
+    def __init__(self, rates: dict[nn.Module, float]) -> None:
+        self._modules, self._rates = nn.ModuleList(rates), list(rates.values())
+        groups = [{"params": module.to(DEVICE).parameters()} for module in rates]
+        self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
+        self._modules.train()
+
+    def step(self, loss: Tensor, progress: float) -> None:
+        """`progress` goes from 0 to 1 over the whole training."""
+        loss.backward()
+        for module, group, rate in zip(self._modules, self._optimizer.param_groups, self._rates, strict=True):
+            group["lr"] = rate * min(progress / _WARM_UP, 1 - progress)
+            nn.utils.clip_grad_norm_(module.parameters(), 1.0)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+    def state(self) -> list[dict[str, Any]]:
+        return [self._modules.state_dict(), self._optimizer.state_dict()]
+
+    def load(self, state: list[dict[str, Any]]) -> None:
+        self._modules.load_state_dict(state[0])
+        self._optimizer.load_state_dict(state[1])
 
 
 def _fit(
-    rates: dict[nn.Module, float],
+    learner: Learner,
     loss_of: Callable[[Tensor, Tensor], Tensor],
     batches: Callable[[int], Iterable[Batch]],
     steps: int,
     checkpoint: Path,
 ) -> None:
     """Goes on from the checkpoint, if there is one."""
-    modules = nn.ModuleList(rates).to(DEVICE).train()
-    groups = [{"params": module.parameters(), "lr": rate} for module, rate in rates.items()]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / (0.06 * steps), 1 - step / steps)
-    )
-    parts = (modules, optimizer, schedule)
+    started, done = time.monotonic(), 0
     if checkpoint.exists():
-        for part, state in zip(parts, torch.load(checkpoint, map_location=DEVICE), strict=True):
-            part.load_state_dict(state)
-    started, done = time.monotonic(), schedule.last_epoch
+        done, state = torch.load(checkpoint, map_location=DEVICE)
+        learner.load(state)
     for step, batch in zip(range(done + 1, steps + 1), batches(done), strict=False):
-        ids, labels = (torch.from_numpy(array).to(DEVICE, non_blocking=True).long() for array in batch)
         with autocast():
-            loss = loss_of(ids, labels)
-        loss.backward()
-        for module in modules:
-            nn.utils.clip_grad_norm_(module.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
+            loss = loss_of(*tensors(batch))
+        learner.step(loss, step / (steps + 1))
         if step % _STEPS_PER_CHECKPOINT == 0 or step == steps:
-            print(
-                f"{checkpoint.stem} step {step}: loss {loss.item():.3f}, {time.monotonic() - started:.0f} s", flush=True
-            )
-            torch.save([part.state_dict() for part in parts], checkpoint)
-    modules.eval()
+            seconds = time.monotonic() - started
+            print(f"{checkpoint.stem} step {step}: loss {loss.item():.3f}, {seconds:.0f} s", flush=True)
+            torch.save([step, learner.state()], checkpoint)
 
 
 def _label_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -103,7 +120,7 @@ def fit_teacher(teacher: Encoder, supply: Supply, seed: int, steps: int, work: P
         return _label_loss(teacher(ids).logits, labels)
 
     _fit(
-        {teacher: 7e-5},
+        Learner({teacher: 7e-5}),
         loss_of,
         lambda done: supply.batches((seed << 40) + done, _TEACHER_TOKENS),
         steps,
@@ -114,7 +131,7 @@ def fit_teacher(teacher: Encoder, supply: Supply, seed: int, steps: int, work: P
 def fit_student(
     student: Encoder, screen: Screen, teacher: Encoder, supply: Supply, seed: int, steps: int, work: Path
 ) -> None:
-    width = teacher.words.shape[1]
+    width = teacher.eval().words.shape[1]
     bridge, screen_bridge = nn.Linear(student.words.shape[1], width), nn.Linear(screen.WIDTH, width)
 
     def loss_of(ids: Tensor, labels: Tensor) -> Tensor:
@@ -140,7 +157,7 @@ def fit_student(
 
     rates = {student: 2.5e-4, bridge: 1e-3, screen: 2e-3, screen_bridge: 2e-3}
     _fit(
-        rates,
+        Learner(rates),
         loss_of,
         lambda done: supply.batches((seed << 40) + (1 << 30) + done, _STUDENT_TOKENS),
         steps,

@@ -9,12 +9,10 @@ from toolveil.detect.tagger.model import BUILT_IN_FOLDER
 from training import base
 from training.export import export
 from training.fit import Supply, fit_student, fit_teacher
-from training.network import Encoder, Screen, screen_words
+from training.harvest import harvest, read_pieces
+from training.network import Encoder, Screen
 from training.stream import Stream
 from training.vocabulary import pieces_of
-
-# Chosen on the validation split; `python -m training.validate` shows their effect.
-THRESHOLDS = {"threshold": 0.25, "screen_doubt": (0.003, 0.9), "early_doubt": (0.07, 0.85)}
 
 
 def main() -> None:
@@ -27,16 +25,17 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=8000)
     options = parser.parse_args()
 
+    harvest(options.work)
     tokenizer = base.prepare(options.data, options.work)
-    supply = Supply(Stream(options.data, tokenizer))
+    supply = Supply(Stream(options.data, options.work, read_pieces(options.work, "train"), tokenizer))
     torch.manual_seed(options.seed)
     teacher = Encoder(base.load_base(options.work, "teacher"))
     student = Encoder(base.load_base(options.work, "student"))
-    screen = Screen(screen_words(teacher, student, pieces_of(tokenizer)))
+    screen = Screen([teacher.words, student.words], pieces_of(tokenizer))
     fit_teacher(teacher, supply, options.seed, options.teacher_steps, options.work)
     fit_student(student, screen, teacher, supply, options.seed, options.steps, options.work)
     supply.close()
-    export(student, screen, tokenizer, THRESHOLDS, options.out)
+    export(student, screen, tokenizer, options.out)
 
 
 if __name__ == "__main__":

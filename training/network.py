@@ -27,6 +27,20 @@ class Reading(NamedTuple):
     read: Tensor
 
 
+class Dropout(nn.Module):
+    """Takes a byte of chance for each number. nn.Dropout draws eight, which on a CPU is a tenth of a step."""
+
+    def __init__(self, rate: float = DROPOUT) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not self.training:
+            return hidden
+        chance = torch.empty(hidden.numel() // 8, dtype=torch.int64, device=hidden.device).random_(-(2**63), None)
+        return hidden * (chance.view(torch.uint8).view(hidden.shape) >= 256 * self.rate) / (1 - self.rate)
+
+
 class Layer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -36,11 +50,13 @@ class Layer(nn.Module):
         self.up = nn.Linear(width, 4 * width)
         self.down = nn.Linear(4 * width, width)
         self.down_norm = nn.LayerNorm(width)
-        self.drop = nn.Dropout(DROPOUT)
+        self.drop = Dropout()
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
         query, key, value = self.qkv(hidden).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+        # On a CPU, and on rows this short, torch's fused attention is four times slower.
+        weights = (query @ key.mT * query.shape[-1] ** -0.5).masked_fill(~mask, -1e4).softmax(-1)
+        attended = (weights @ value).transpose(1, 2).flatten(2)
         hidden = self.mix_norm(hidden + self.drop(self.mix(attended)))
         return self.down_norm(hidden + self.drop(self.down(functional.gelu(self.up(hidden)))))
 
@@ -56,7 +72,7 @@ class Encoder(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.layers = nn.ModuleList(Layer(width) for _ in range(LAYERS))
         self.load_state_dict({name: base[name] for name in self.state_dict()})
-        self.drop = nn.Dropout(DROPOUT)
+        self.drop = Dropout()
         self.early_head = nn.Linear(width, len(LABELS))
         self.head = nn.Linear(width, len(LABELS))
 
@@ -99,18 +115,19 @@ class Block(nn.Module):
         self.reach = reach
         self.up = nn.Linear(3 * width, inner)
         self.down = nn.Linear(inner, width)
+        self.drop = Dropout(DROPOUT / 2)
 
     def forward(self, hidden: Tensor, is_text: Tensor) -> Tensor:
         plain = _bounded_norm(hidden) * is_text[..., None]
         wide = functional.pad(plain, (0, 0, self.reach, self.reach))
         taps = torch.cat([wide[:, : -2 * self.reach], plain, wide[:, 2 * self.reach :]], dim=-1)
-        return hidden + functional.dropout(self.down(_bounded_relu(self.up(taps))), DROPOUT / 2, self.training)
+        return hidden + self.drop(self.down(_bounded_relu(self.up(taps))))
 
 
 class Screen(nn.Module):
     """A tagger that sees 18 tokens each way, and a summary of the context.
 
-    Its word vectors are a function of the `words` that it is given, and become a table on export.
+    Its word vectors are a function of the encoders' and of each piece's spelling, and become a table on export.
     """
 
     TABLE_WIDTH = 56
@@ -120,11 +137,14 @@ class Screen(nn.Module):
     # The end of a context is the field's own key, which counts word by word.
     KEY_TOKENS = 6
 
-    def __init__(self, words: Tensor) -> None:
+    def __init__(self, tables: list[Tensor], pieces: list[str]) -> None:
         super().__init__()
-        self.register_buffer("words", words.float(), persistent=False)
+        words = _all_that_is_known(tables, pieces)
+        self.register_buffer("words", words, persistent=False)
+        # The table of the model that this one is trained on from.
+        self.register_buffer("prior", torch.zeros(len(pieces), self.TABLE_WIDTH), persistent=False)
         self.shrink = nn.Sequential(
-            nn.Dropout(DROPOUT), nn.Linear(words.shape[1], 1536), nn.GELU(), nn.Linear(1536, self.TABLE_WIDTH)
+            Dropout(), nn.Linear(words.shape[1], 1536), nn.GELU(), nn.Linear(1536, self.TABLE_WIDTH)
         )
         self.widen = nn.Linear(self.TABLE_WIDTH, self.WIDTH)
         self.topics = nn.Linear(self.TABLE_WIDTH, self.WIDTH)
@@ -134,7 +154,9 @@ class Screen(nn.Module):
         self.head = nn.Linear(self.WIDTH, len(LABELS))
 
     def vectors(self, ids: Tensor) -> Tensor:
-        return BOUND * torch.tanh(self.shrink(self.words[ids]) / BOUND)
+        distinct, places = ids.unique(return_inverse=True)
+        vectors = BOUND * torch.tanh((self.prior[distinct] + self.shrink(self.words[distinct])) / BOUND)
+        return functional.embedding(places, vectors)
 
     def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """Logits, and the last hidden states."""
@@ -152,14 +174,13 @@ class Screen(nn.Module):
         return self.head(hidden), hidden
 
 
-def screen_words(teacher: Encoder, student: Encoder, pieces: list[str]) -> Tensor:
-    """All that is known of each word piece: both encoders' vectors, and how it is spelled."""
+def _all_that_is_known(tables: list[Tensor], pieces: list[str]) -> Tensor:
     spelling = [
         (piece != word, word.istitle(), word.isupper(), word.islower(), word.isdigit(), word.isascii(), len(word) / 8)
         for piece in pieces
         for word in [piece.removeprefix("▁")]
     ]
-    vectors = [(words - words.mean(0)) / words.std() for words in (teacher.words.cpu(), student.words.cpu())]
+    vectors = [(words - words.mean(0)) / words.std() for words in tables]
     return torch.cat([*vectors, 4 * functional.pad(torch.tensor(spelling), (0, 1))], dim=-1)
 
 

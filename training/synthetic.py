@@ -60,6 +60,8 @@ class Synthetic:
             return english.bothify(rng.choice(forms)).upper()
 
         def ordinary_words() -> str:
+            if rng.random() < 0.05:
+                return rng.choice(("True", "False", "None", "Yes", "No", "Null", "Any", "All", "Auto", "Nil", "NaN"))
             return rng.choice((str.lower, str.title, str.title, str.capitalize, str.upper))(
                 " ".join(rng.sample(words, rng.choice((1, 1, 2))))
             )
@@ -110,7 +112,7 @@ class Synthetic:
         return self._rng.choice(self._rng.choice(choices)) if choices else kind
 
     def _lang(self) -> str:
-        return self._rng.choice(["en"] * 14 + list(LOCALES))
+        return self._rng.choice(["en"] * 24 + list(LOCALES))
 
     def _harmless_kind(self) -> str:
         return self._rng.choice(self._harmless if self._rng.random() < 0.7 else list(self._fields))

@@ -1,7 +1,6 @@
 """Scores a model on the validation split, through the real gateway: python -m training.validate --data FOLDER"""
 
 import argparse
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,40 +13,13 @@ from toolveil.evaluation.cases import Case, Label, leaves, parse_case
 from toolveil.evaluation.runner import run_cases
 from toolveil.evaluation.score import Outcome
 from training import corpus
+from training.traffic import datasets
 
 _MOST_CALLS_PER_TOOL = 40
 _TEXTS_PER_DOCUMENT = 8
 
 
-def case_of(call: dict[str, Any], number: int) -> Case:
-    """A call with marks in it, as a case with offsets."""
-    labels: dict[str, list[dict[str, Any]]] = {"pii": [], "either": []}
-
-    def unmarked(text: str, path: list[Any], in_key: bool = False) -> str:
-        plain = corpus.MARK.sub(r"\3", text)
-        start = 0
-        for part in corpus.parts_of(text):
-            label = {"path": [*path, plain] if in_key else path, "start": start, "end": start + len(part.text)}
-            if part.category == corpus.EITHER:
-                labels["either"].append(label | {"in_key": in_key})
-            elif part.category:
-                labels["pii"].append(label | {"in_key": in_key, "category": part.category})
-            start = label["end"]
-        return plain
-
-    def walk(value: Any, path: list[Any]) -> Any:
-        if isinstance(value, dict):
-            return {(name := unmarked(key, path, True)): walk(item, [*path, name]) for key, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item, [*path, index]) for index, item in enumerate(value)]
-        if isinstance(value, str):
-            return json.loads(unmarked(value, path)) if value.startswith("[[#") else unmarked(value, path)
-        return value
-
-    return parse_case(call | {"id": number, "arguments": walk(call["arguments"], [])} | labels)
-
-
-def validation_cases(data: Path) -> list[Case]:
+def validation_cases(data: Path, work: Path) -> list[Case]:
     by_tool = defaultdict(list)
     for call in corpus.public_calls(data, held_out=True):
         by_tool[call["tool_name"]].append(call | {"slice": "public calls"})
@@ -58,7 +30,12 @@ def validation_cases(data: Path) -> list[Case]:
         for example in corpus.public_texts(data, name, held_out=True)
     ]
     own = list(corpus.own_calls("validation"))
-    return [case_of(call, number) for number, call in enumerate([*own, *documents(own), *public])]
+    hard = [call | {"slice": "hard"} for call in own if call["slice"] not in ("mcp", "articles")]
+    others = [call | {"slice": f"articles {call['lang']}"} for call in own if call["slice"] == "articles"]
+    others += [call for call in own if call["slice"] == "mcp"]
+    calls = [*map(corpus.with_offsets, [*hard, *documents(hard), *others, *public])]
+    calls += [call | {"slice": name} for name, real in datasets(data, work, "validation") for call in real]
+    return [parse_case(call | {"id": number}) for number, call in enumerate(calls)]
 
 
 def documents(calls: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -73,13 +50,17 @@ def documents(calls: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 def summary(outcomes: list[Outcome]) -> str:
     groups = defaultdict(list)
     for outcome in outcomes:
-        name = outcome.case.slice
-        groups[name if name.startswith(("public", "documents")) else "own"].append(outcome)
-    return "  ".join(
-        f"{name} {sum(len(o.leaked) for o in group)}/{sum(len(o.case.pii) for o in group)}"
-        f" {sum(o.damaged for o in group)}/{len(group)} {sum(o.milliseconds for o in group) / len(group):.1f}ms"
-        for name, group in sorted(groups.items())
-    )
+        groups[outcome.case.slice].append(outcome)
+    rows = []
+    for name, group in groups.items():
+        leaked, values = sum(len(o.leaked) for o in group), sum(len(o.case.pii) for o in group)
+        damaged, milliseconds = sum(o.damaged for o in group), sum(o.milliseconds for o in group) / len(group)
+        leak, damage = (
+            f"{leaked}/{values} {leaked / (values or 1):.1%}",
+            f"{damaged}/{len(group)} {damaged / len(group):.1%}",
+        )
+        rows.append(f"{name:14} leak {leak:16} damage {damage:16} {milliseconds:.1f} ms")
+    return "\n".join(rows)
 
 
 def show_errors(outcome: Outcome) -> None:
@@ -96,26 +77,28 @@ def show_errors(outcome: Outcome) -> None:
     if outcome.blocked and outcome.damaged:
         lines.append(f"HARM blocked ({outcome.blocked}) {outcome.case.arguments}"[:300])
     for line in lines:
-        print(repr(line)[1:-1], f"({outcome.case.tool_name})")
+        print(repr(line)[1:-1], f"({outcome.case.slice}: {outcome.case.tool_name})")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, default=Path("build/tagger"), help="where the real text is")
+    parser.add_argument("--only", nargs="*", help="slices, by their first word")
     parser.add_argument("--model", type=Path, help="default: the built-in one")
     parser.add_argument("--threshold", type=float, nargs="*", default=[None])
     parser.add_argument("--screen", choices=("on", "off"), nargs="*", default=["on"])
     parser.add_argument("--errors", action="store_true", help="print each leak and each harm")
     options = parser.parse_args()
     logging.disable()
-    cases = validation_cases(options.data)
-    print("for each slice: values leaked, calls damaged, mean time")
+    cases = validation_cases(options.data, options.work)
+    cases = [case for case in cases if not options.only or case.slice.split()[0] in options.only]
     for threshold, screen in product(options.threshold, options.screen):
         tagger = {"model": options.model, "threshold": threshold, "screen": screen == "on"}
         outcomes = run_cases(cases, Policy.model_validate({"tagger": tagger}))
         for outcome in outcomes if options.errors else ():
             show_errors(outcome)
-        print(f"threshold {threshold}, screen {screen}: {summary(outcomes)}", flush=True)
+        print(f"threshold {threshold}, screen {screen}:\n{summary(outcomes)}", flush=True)
 
 
 if __name__ == "__main__":

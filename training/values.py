@@ -6,12 +6,14 @@ import re
 import string
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from faker import Faker
 
 from toolveil import categories as c
-from training.corpus import LOCATION, ORGANISATION, REFERENCE, Example, read_lines
+from training.corpus import LOCATION, ORGANISATION, REFERENCE, Example, names
+from training.harvest import ProperNouns
 
 LOCALES = {
     "en": ("en_US", "en_US", "en_GB", "en_IN", "en_AU", "en_CA", "en_IE", "en_NZ"),
@@ -28,9 +30,21 @@ LOCALES = {
     "ja": ("ja_JP",),
     "ar": ("ar_AA", "ar_SA"),
     "hi": ("hi_IN",),
+    "ko": ("ko_KR",),
+    "no": ("no_NO",),
+    "sv": ("sv_SE",),
+    "da": ("da_DK",),
+    "fi": ("fi_FI",),
+    "cs": ("cs_CZ",),
+    "hu": ("hu_HU",),
+    "ro": ("ro_RO",),
+    "id": ("id_ID",),
+    "uk": ("uk_UA",),
 }
-_LATIN = ("en", "pt", "es", "de", "fr", "it", "nl", "pl", "tr")
-_MORE_NAMES = ("sv_SE", "fi_FI", "da_DK", "cs_CZ", "hu_HU", "ro_RO", "hr_HR", "lt_LT", "id_ID", "vi_VN", "sw", "tw_GH")
+_LATIN = ("en", "pt", "es", "de", "fr", "it", "nl", "pl", "tr", "no", "sv", "da", "fi", "cs", "hu", "ro", "id")
+_EAST_ASIAN = ("zh", "ja", "ko")
+_KATAKANA = re.compile(r"[ァ-ヶー・=＝A-Z.]+")
+_MORE_NAMES = ("hr_HR", "lt_LT", "vi_VN", "sw", "tw_GH")
 _MORE_NAMES_TOO = ("yo_NG", "ig_NG", "zu_ZA", "en_KE", "en_PK", "en_TH", "ga_IE", "az_AZ", "is_IS", "et_EE", "sl_SI")
 _IS_LATIN = re.compile(r"[\x00-\u024f\u1e00-\u1eff’]+")
 _NAME_WORD = re.compile(r"[^\s_+.,/^-]+")
@@ -48,6 +62,7 @@ _DIGIT_WORDS = {
     "ru": "ноль один два три четыре пять шесть семь восемь девять",
     "zh": "零 一 二 三 四 五 六 七 八 九",
     "ja": "ゼロ いち に さん よん ご ろく なな はち きゅう",
+    "ko": "공 일 이 삼 사 오 육 칠 팔 구",
     "ar": "صفر واحد اثنان ثلاثة أربعة خمسة ستة سبعة ثمانية تسعة",
     "hi": "शून्य एक दो तीन चार पांच छह सात आठ नौ",
 }
@@ -58,9 +73,15 @@ _ENGLISH_DATE_FORMATS = ("%B %d, %Y", "%d %B %Y", "%d %b %Y", "%b %d %Y", "%d-%b
 
 class Values:
     def __init__(
-        self, data: Path, examples: Iterable[Example], terms: dict[str, list[str]], rng: random.Random
+        self,
+        data: Path,
+        examples: Iterable[Example],
+        terms: dict[str, list[str]],
+        proper_nouns: ProperNouns,
+        rng: random.Random,
     ) -> None:
         self._rng = rng
+        self._proper_nouns = proper_nouns
         self._terms = terms
         locales = {*(locale for group in LOCALES.values() for locale in group), *_MORE_NAMES, *_MORE_NAMES_TOO}
         self._fakers = {locale: Faker(locale, use_weighting=False) for locale in sorted(locales)}
@@ -68,9 +89,7 @@ class Values:
             faker.random = rng
         self._latin_fakers = [faker for faker in self._fakers.values() if _IS_LATIN.fullmatch(faker.name())]
 
-        def listed(name: str) -> list[str]:
-            return [entry["name"].title() for entry in read_lines(data / "names" / f"{name}.jsonl.gz") if entry["name"]]
-
+        listed = partial(names, data)
         self._lists = {
             "first": [listed("popular_by_country.first"), listed("us_ssa.first")[:4000], listed("us_ssa.first")],
             "last": [
@@ -89,7 +108,7 @@ class Values:
     def common_names(self) -> set[str]:
         return {name.lower() for lists in self._lists.values() for names in lists[:2] for name in names}
 
-    def _common_name_like(self, value: str) -> str:
+    def common_name_like(self, value: str) -> str:
         """One of the commonest names in English, most often in full."""
         rng = self._rng
         first, last = (rng.choice(self._lists[kind][1][: rng.choice((20, 80, 400))]) for kind in ("first", "last"))
@@ -110,9 +129,11 @@ class Values:
             return self.reference(lang) if chance < 0.6 and any(map(str.isdigit, value)) else self._scrambled(value)
         # Our texts give people rare names and firms common ones, and the model would take John Smith for a brand.
         if category == c.PERSON_NAME and lang == "en" and _PLAIN_NAME.fullmatch(value) and self._rng.random() < 0.25:
-            return self._common_name_like(value)
+            return self.common_name_like(value)
         # Faker knows few names in the other scripts.
-        if chance < (0.45 if lang in _LATIN else 0.6) and (written := self._written.get(_kind(category, lang, value))):
+        if chance < (0.45 if lang in (*_LATIN, "ja", "ko") else 0.6) and (
+            written := self._written.get(_kind(category, lang, value))
+        ):
             other = self.vary_digits(self._rng.choice(written))
             return _in_case_of(value, other) if category == c.PERSON_NAME else other
         if category == c.PERSON_NAME:
@@ -134,10 +155,10 @@ class Values:
         written = self._written.get((category, lang, True)) or self._written.get((category, "en", True))
         match category:
             case c.PERSON_NAME if lang == "en" and rng.random() < 0.2:
-                return self._common_name_like("Aa Bb")
+                return self.common_name_like("Aa Bb")
             case c.PERSON_NAME:
                 return self._name_like(
-                    "Aa Bb" if lang in _LATIN else "Яя Яя" if lang not in ("zh", "ja") else "名名名", lang
+                    "Aa Bb" if lang in _LATIN else "Яя Яя" if lang not in _EAST_ASIAN else "名名名", lang
                 )
             case c.ADDRESS if lang in _LATIN or lang == "ru":
                 return faker.street_address().replace("\n", ", ").strip()
@@ -169,6 +190,8 @@ class Values:
     def look_alike(self, kind: str, lang: str) -> str:
         rng, faker = self._rng, self.faker(lang)
         chance = rng.random()
+        if (listed := self._proper_nouns.get((kind, lang))) and rng.random() < 0.4:
+            return rng.choice(listed)
         if chance < 0.55 and (written := self._written.get((kind, lang, False))):
             return rng.choice(written)
         if chance < 0.8 and lang in _LATIN:
@@ -196,12 +219,12 @@ class Values:
         rng = self._rng
         number = self.fresh(category, lang) if category == c.PHONE else self._scrambled(value)
         digits, chance = re.sub(r"\D", "", number), rng.random()
-        if chance < 0.12:
+        if chance < 0.12 and lang in _DIGIT_WORDS:
             words = _DIGIT_WORDS[lang].split()
             spelled = [
                 "oh" if digit == "0" and lang == "en" and chance < 0.06 else words[int(digit)] for digit in digits
             ]
-            joiner = "" if lang in ("zh", "ja") else rng.choice("    -")
+            joiner = "" if lang in _EAST_ASIAN else rng.choice("    -")
             return rng.choice((joiner, ", ")).join(
                 joiner.join(spelled[at : at + 4]) for at in range(0, len(spelled), 4)
             )
@@ -228,15 +251,19 @@ class Values:
         if _IS_LATIN.fullmatch(value) and lang not in _LATIN:
             lang = "en"
         faker = rng.choice(self._latin_fakers) if lang in _LATIN and rng.random() < 0.4 else self.faker(lang)
-        if lang in ("zh", "ja"):
+        if lang in _EAST_ASIAN:
             return self._east_asian_name(value, lang, faker)
+        if lang in ("ru", "uk") and " " in value and rng.random() < 0.2:
+            initials = "".join(faker.first_name()[0] + mark for mark in [rng.choice(("", ".", ". "))] * 2).strip()
+            return rng.choice(("{0} {1}", "{0} {1}", "{1} {0}")).format(faker.last_name(), initials)
         count, seen = len(_NAME_WORD.findall(value)), 0
 
         def word_like(match: re.Match[str]) -> str:
             nonlocal seen
             seen += 1
             is_first = rng.random() < 0.7 if count == 1 else (seen < count) != ("," in value)
-            if len(match[0]) == 1 or (count > 2 and match[0].islower() and not value.islower()):  # initial, "van"
+            is_initial = len(match[0]) == 1 or (len(match[0]) == 2 and match[0].isupper() and not value.isupper())
+            if is_initial or (count > 2 and match[0].islower() and not value.islower()):  # "van"
                 return match[0]
             word = self.name_word("first" if is_first else "last", lang, faker)
             return _in_case_of(match[0], word if " " in value or count == 1 else word.replace(" ", ""))
@@ -245,17 +272,19 @@ class Values:
 
     def _east_asian_name(self, value: str, lang: str, faker: Faker) -> str:
         chance = self._rng.random()
-        if lang == "zh":
+        if lang != "ja":
             others = self._written[_kind(c.PERSON_NAME, lang, "名名名")]
             given = "".join(self._rng.choice(others)[-1] for _ in range(2)) if chance > 0.4 else faker.first_name()
-            return (
-                faker.last_name() if len(value) == 1 else faker.last_name() * (len(value) > 2 or chance > 0.3) + given
-            )
-        first, last = (
-            (faker.first_kana_name(), faker.last_kana_name())
-            if chance < 0.15
-            else (faker.first_name(), faker.last_name())
-        )
+            is_full = len(value) > 2 or (chance > 0.3 and lang == "zh")
+            return faker.last_name() if len(value) == 1 else faker.last_name() * is_full + given
+        if _KATAKANA.fullmatch(value):
+            return "・".join(self._rng.sample(self._proper_nouns["foreign", lang], min(value.count("・") + 1, 3)))
+        if chance < 0.05:
+            first, last = faker.first_kana_name(), faker.last_kana_name()
+        elif self._rng.random() < 0.75:
+            first, last = (self._rng.choice(self._proper_nouns[kind, lang]) for kind in ("first", "last"))
+        else:
+            first, last = faker.first_name(), faker.last_name()
         if len(value) <= 2:
             return last if chance > 0.35 else first
         return last + " " * (" " in value) + first
@@ -289,7 +318,8 @@ class Values:
 def _kind(category: str, lang: str, value: str) -> tuple[object, ...]:
     """Values of one kind can take each other's place."""
     if category == c.PERSON_NAME:
-        return category, lang, bool(_IS_LATIN.fullmatch(value)), re.sub(r"[^\s_+.,]+", "a", value), len(value) == 1
+        scripts = bool(_IS_LATIN.fullmatch(value)), bool(_KATAKANA.fullmatch(value))
+        return category, lang, *scripts, re.sub(r"[^\s_+.,]+", "a", value), len(value) == 1
     if category == c.SECRET:
         return category, lang, value.isdigit(), len(value) > 6, " " in value
     return category, lang, any(map(str.isdigit, value))

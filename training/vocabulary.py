@@ -1,15 +1,17 @@
 """The encoder's 250,000 word pieces, cut down to those that our languages need."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from toolveil.detect.tagger.tokenizer import Tokenizer
 
-SIZE = 80_000
+SIZE = 92_000
 _UNKNOWN = 3
 _OUR_SCRIPTS = re.compile(r"[▁\x21-\u017f\u0400-\u045f\u0600-\u0670\u0900-\u097f\u3000-\u30ff\u4e00-\u9fff]+")
+# A piece that joins an honorific to the syllable before it could not tell where a name ends.
+_KOREAN = re.compile(r"▁?[\uac00-\ud7af]+(?<![\uac00-\ud7af][님씨])")
 
 # Each piece with its log probability.
 Pieces = list[tuple[str, float]]
@@ -27,14 +29,15 @@ def tokenizer_model(pieces: Pieces) -> bytes:
     return model.SerializeToString()
 
 
-def choose_pieces(pieces: Pieces, texts: Iterable[str]) -> list[int]:
-    """Every single character, then the pieces that the texts use, then the commonest others in our scripts."""
+def choose_pieces(pieces: Pieces, texts: Iterable[str], kept: Container[str]) -> list[int]:
+    """Every single character, Korean, the `kept` pieces and those that the texts use; then the commonest others."""
     tokenizer = Tokenizer(tokenizer_model(pieces))
     used = {id_ for text in texts for id_ in tokenizer.ids(text)}
 
     def rank(index: int) -> tuple[bool, bool, float]:
         piece, score = pieces[index]
-        is_needed = index <= _UNKNOWN or len(piece) == 1 or index in used
+        is_wanted = bool(_KOREAN.fullmatch(piece)) if "\uac00" <= piece[-1] <= "\ud7af" else index in used
+        is_needed = index <= _UNKNOWN or len(piece) == 1 or piece in kept or is_wanted
         return is_needed, is_needed or bool(_OUR_SCRIPTS.fullmatch(piece)), score
 
     return sorted(sorted(range(len(pieces)), key=rank, reverse=True)[:SIZE])
