@@ -127,6 +127,7 @@ def test_what_only_names_or_fetches_a_secret_stays(line):
     "caption",
     [
         *("API Key", "Client secret", "Contraseña", "Mot de passe", "Neues Passwort", "Lösenord", "Пароль"),
+        *("API-Schlüssel", "Clé API", "Clave de API"),
         *("パスワード", "비밀번호", "请输入密码", "Enter your password", "Passwords do not match"),
         *("Must be at least 8 characters", "That did not work out."),
     ],

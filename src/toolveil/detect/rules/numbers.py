@@ -145,13 +145,18 @@ def shaped_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
                     yield from _with_card_code(text, (start, end, shape.category, shape.rule))
 
 
+def is_amount(text: str, start: int) -> bool:
+    """Whether the number at `start`, or from the plus sign before it, is a sum of money or the like."""
+    return bool(_AMOUNT.match(text, start - text.endswith("+", 0, start)))
+
+
 def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: str | None) -> bool:
     is_whole = end - start == len(text)
     if " " in text[start:end] and len(_HEX_GROUP.findall(text, max(start - 50, 0), end + 50)) > 1:
         return shape.category != c.BANK_ACCOUNT and text[start] != "+"  # in a table of code points
     if shape.certain:
         is_announced = text[start + 1 : end].isdigit() and _BEFORE_AMOUNT.search(text, max(start - 20, 0), start)
-        return bool(is_announced or ((key_kind == HARMLESS or not is_whole) and _AMOUNT.match(text, start)))
+        return bool(is_announced or ((key_kind == HARMLESS or not is_whole) and is_amount(text, start)))
     if key_kind == HARMLESS and is_whole:
         return True
     if text[start] == "0" and _AMONG_BYTES.match(text, max(start - 3, 0)):

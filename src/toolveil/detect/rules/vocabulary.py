@@ -62,6 +62,8 @@ LABELS = {
         signing key, encryption key, master key, account key, subscription key, auth key, app key, client key,
         access token, refresh token, auth token, api token, bearer token, session token, id token, bot token,
         private token, security token, seed phrase, recovery phrase, security answer, pgpassword,
+        api schlussel, cle api, cle d api, clave api, clave de api, chave api, chave de api, chiave api, api sleutel,
+        klucz api, api anahtari, ключ api, api ключ, api キー, api 키,
         senha, palavra passe, contrasena, passwort, kennwort, mot de passe, wachtwoord, haslo, sifre, parola, пароль,
         密码, 密碼, 口令, 密钥, パスワード, 비밀번호, كلمة المرور, كلمة السر, पासवर्ड, passord, losenord, adgangskode,
         kodeord, salasana, heslo, jelszo, lozinka, geslo, parool, slaptazodis, contrasenya, contrasinal, pasahitza,
@@ -129,7 +131,7 @@ KEYS = {
         delta token, skip token, cancellation token, design token, syntax token, unk token, sep token, mask token,
         cls token, start token, end token, service full name, repo full name, repository full name,
         class full name, type full name, file full name, product full name, company full name, team full name,
-        job full name, existing secret, pull secret, tls secret""",
+        job full name, existing secret, pull secret, tls secret, secret name, secret ref, key name""",
 }
 
 # Words that may follow a label in a key without changing what it names: `phone_number`, `cpf_do_cliente`.

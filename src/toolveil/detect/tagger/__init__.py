@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,6 +12,7 @@ from itertools import accumulate, chain, compress
 import numpy as np
 
 from toolveil.detect import Scan, Span
+from toolveil.detect.evidence import believed
 from toolveil.detect.tagger.cascade import Cascade
 from toolveil.detect.tagger.decode import decode
 from toolveil.detect.tagger.model import BUILT_IN_FOLDER, Ids, load_model
@@ -26,8 +27,6 @@ _BLOCK = 5000
 _MARGIN = 120
 _SPACE = re.compile(r"\s")
 _MOST_THREADS = 8
-# A find in a key or a number blocks the call, so it takes more evidence.
-_LEAST_TO_BLOCK = 0.8
 
 
 @dataclass(slots=True, repr=False)
@@ -47,12 +46,16 @@ class Tagger:
         self._model = model = load_model(settings.model or BUILT_IN_FOLDER)
         self._threshold = threshold = settings.threshold or model.threshold
         # The short cuts were chosen for the model's own threshold. The further from it, the fewer are taken.
-        haste = min(threshold / model.threshold, (1 - threshold) / (1 - model.threshold))
-        self._haste = haste if settings.screen else 0
+        short_cuts = min(threshold / model.threshold, (1 - threshold) / (1 - model.threshold))
+        self._short_cuts = short_cuts if settings.screen else 0
         self.version = f"tagger:{model.version}"
 
-    def detect(self, scan: Scan) -> list[Span]:
-        tag = partial(self._tag, Cascade(self._model, self._haste))
+    def detect(self, scan: Scan) -> Iterable[Span]:
+        spans = self._find(scan)
+        return believed(spans, scan.fields) if spans else ()
+
+    def _find(self, scan: Scan) -> list[Span]:
+        tag = partial(self._tag, Cascade(self._model, self._short_cuts))
         batches = list(self._batches(scan))
         if len(batches) < 2:
             return tag(batches[0]) if batches else []
@@ -104,8 +107,7 @@ class Tagger:
             number = bisect_right(starts, start) - 1
             passage = passages[number]
             start, end = (place - starts[number] + passage.start for place in (start, end))
-            is_enough = passage.fields[0].kind is Kind.STRING or likelihood >= _LEAST_TO_BLOCK
-            if is_enough and start < passage.own.stop and end > passage.own.start:
+            if start < passage.own.stop and end > passage.own.start:
                 spans += [Span(field, start, end, category, "tagger", likelihood) for field in passage.fields]
         return spans
 

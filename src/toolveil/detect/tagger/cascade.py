@@ -20,11 +20,11 @@ _WINDOWS_REMEMBERED = 2000
 
 
 class Cascade:
-    """Serves one call, since it remembers windows. `haste` goes from 0 (every reader reads everything) to 1."""
+    """Serves one call, since it remembers windows. `short_cuts` goes from 0 (every reader reads everything) to 1."""
 
-    def __init__(self, model: Model, haste: float) -> None:
+    def __init__(self, model: Model, short_cuts: float) -> None:
         self._model = model
-        self._haste = haste
+        self._short_cuts = short_cuts
         self._remembered: dict[tuple[Ids, Ids, bytes], Probabilities] = {}
 
     def read(self, contexts: Sequence[Ids], texts: Sequence[Ids]) -> Probabilities:
@@ -59,14 +59,14 @@ class Cascade:
         probabilities = probabilities[len(context) :]
         is_doubt = is_wanted & self._doubts(probabilities, self._model.early_doubt)
         if is_doubt.any():
-            is_read = _near(is_doubt, _LATE_REACH if self._haste else len(window))
+            is_read = _near(is_doubt, _LATE_REACH if self._short_cuts else len(window))
             kept = np.concatenate([hidden[: len(context)], hidden[len(context) :][is_read]])
             probabilities[is_read] = self._model.late(kept)[len(context) :]
         return probabilities[is_wanted]
 
     def _doubts(self, probabilities: Probabilities, doubt: Doubt) -> NDArray[np.bool_]:
         """The tokens that are neither surely harmless nor surely of one category."""
-        least, most = doubt[0] * self._haste, 1 - (1 - doubt[1]) * self._haste
+        least, most = doubt[0] * self._short_cuts, 1 - (1 - doubt[1]) * self._short_cuts
         is_doubt: NDArray[np.bool_] = (1 - probabilities[:, 0] >= least) & (probabilities[:, 1:].max(axis=1) <= most)
         return is_doubt
 

@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolveil import categories as c
-from toolveil.support.letters import MARKS, UNSPACED
+from toolveil.support.letters import word_pattern
 
 # Class 0 is "not personal".
 LABELS = ("", *c.BUILT_IN)
 
 Probabilities = NDArray[np.float32]
 
-_UNIT = re.compile(rf"[{UNSPACED}]|\d+|(?:[^\W\d_{UNSPACED}]|[{MARKS}])+")
+_UNIT = re.compile(word_pattern(digits_apart=True))
 _ALPHANUMERIC = re.compile(r"[A-Za-z0-9]")
-_IP_LITERAL = re.compile(r"[\dA-Fa-f.:/]+")
 _SECRET_SYMBOLS = "!#$%&*+-=?@^_~"
 # Half a value is as bad as all of it, so the word next to a find needs less evidence than the find did.
 _NEIGHBOUR_SHARE = 0.75
@@ -70,9 +69,7 @@ def decode(
             labels = {likeliest[index] for index in run}
             category = LABELS[1 + (labels.pop() if len(labels) == 1 else int(by_unit[run].sum(axis=0).argmax()))]
             start, end = units[run[0]][0], units[run[-1]][1]
-            # The rules know which addresses are private, and have left this one on purpose.
-            if not (category == c.IP_ADDRESS and _IP_LITERAL.fullmatch(text, start, end)):
-                yield *_whole(text, start, end, category), category, likelihoods[place]
+            yield *_whole(text, start, end, category), category, likelihoods[place]
 
 
 def _touch(one: list[int], other: list[int], units: list[tuple[int, int]]) -> bool:

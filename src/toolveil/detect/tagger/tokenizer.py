@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolveil.detect import TAKEN
+from toolveil.support.letters import HANGUL
 
 # Every model's vocabulary starts with these.
 START, PAD, SEPARATOR = 0, 1, 2
@@ -22,7 +23,9 @@ _DECOMPOSED = re.compile(r"\w[\u0300-\u036f\u3099\u309a]+")
 _LATER_DIGITS = re.compile(r"(?<=[0-9]{2})[0-9]+")
 # Earlier finds, and data that is too long to be a word or a password.
 _HIDDEN = re.compile(rf"{TAKEN}+|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{300,}}+")
-_WORD_OPENER = re.compile(r"""(?:["(\[{=,;|>:]|(?<!\w)')(?=[A-Za-z\xc0-\u04ff])|¶(?=[^¶])""")
+_WORD_OPENER = re.compile(r"""(?:["(\[{=,;|>:_/\\]|(?<=\w)[+-]|(?<!\w)')(?=[A-Za-z\xc0-\u04ff])|¶(?=[^¶])""")
+# Korean joins these to a name, and a piece that held the end of both could not tell where the name ends.
+_PARTICLE = re.compile(rf"(?<=[{HANGUL}]{{2}})(?=[님씨]|(?:에게|한테|이랑|[은는이가을를의에와과도께랑])(?![{HANGUL}]))")
 
 
 def _composed(match: re.Match[str]) -> str:
@@ -43,8 +46,9 @@ def _aligned(text: str) -> str:
 
 
 def _spaced(aligned: str) -> str:
-    """A word after a quote, bracket or line break is cut into the same pieces as one after a space."""
-    return _WORD_OPENER.sub(lambda match: match[0] + " ", aligned.replace(_FILLER, ""))
+    """A word after a quote, bracket, line break or slash is cut into the same pieces as one after a space."""
+    spaced = _WORD_OPENER.sub(lambda match: match[0] + " ", aligned.replace(_FILLER, ""))
+    return spaced if spaced.isascii() else _PARTICLE.sub(" ", spaced)
 
 
 class Tokenizer:

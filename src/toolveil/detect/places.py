@@ -1,0 +1,136 @@
+"""What kind of text a field is, and so where in it a find stands: in prose, in a string, in a path or in bare code.
+
+Only the find's own line is parsed. An edit may start in the middle of a string, so earlier lines prove nothing.
+"""
+
+import re
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from toolveil.detect import Span
+from toolveil.payload import Field, Kind, Path
+
+
+class Place(Enum):
+    PROSE = auto()
+    # A string, a comment or a sentence in source code.
+    QUOTED = auto()
+    # A word of a command or a configuration file, or a string in SQL: as likely data as syntax.
+    ARGUMENT = auto()
+    # A file's name or path, or a URL.
+    PATH = auto()
+    # Keywords, identifiers, expressions, and the names of source files.
+    CODE = auto()
+    # A key or a JSON number.
+    STRUCTURE = auto()
+
+
+class Language(NamedTuple):
+    inside_quotes: Place
+    outside_quotes: Place
+    comment: str
+    # A field is in this language if it goes into a file with one of these endings, has one of these keys, or starts so.
+    endings: str
+    keys: str = ""
+    start: str = "(?!)"
+
+
+_SOURCE = Language(
+    Place.QUOTED,
+    Place.CODE,
+    comment=r"(?<!\S)(?:#|--(?!\S))|(?<!:)//|/\*|^\s*[*;%]+ |<!--",
+    endings="py pyi js mjs cjs jsx ts tsx go rs rb php pl pm java kt scala groovy gradle swift m mm cs c h cc cpp hpp "
+    "lua r dart ex exs erl hs ml el clj sol css scss less cmake vim tf proto graphql svg",
+    keys="code source_code python_code snippet",
+)
+_SQL = Language(
+    Place.ARGUMENT, Place.CODE, r"--|/\*", "sql", "sql", r"\s*(?:SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER) "
+)
+_SHELL = Language(Place.ARGUMENT, Place.ARGUMENT, r"(?<!\S)#", "sh bash zsh ps1", "command cmd script", r"#!/|\$ \w")
+_SETTINGS = Language(Place.ARGUMENT, Place.ARGUMENT, "(?!)", "yaml yml toml ini cfg conf properties service lock")
+_LANGUAGES = (_SOURCE, _SQL, _SHELL, _SETTINGS)
+_LINE_OF_SOURCE = re.compile(
+    r"[\w\])] ?[;{]\s*$|^\s*[})\]]+[,;]?\s*$|^\s*[\w.\[\]]+ [-+|:]?= \S|\w\([^()]*\)+:?\s*$|\w(?:::|->)\w|\) ?=>"
+    r"|^\s*(?:(?:el)?if|for|while|with|def|class|else|try|except)\b.*:\s*$|^(?:from [\w.]+ )?import [\w{(*]|^#include"
+)
+_BY_KEY = {key: language for language in _LANGUAGES for key in language.keys.split()}
+_BY_ENDING = {ending: language for language in _LANGUAGES for ending in language.endings.split()}
+# Up to the end of a line's closed strings. What stops it is a comment, or the quote of a string that is still open.
+_CLOSED = {
+    language: re.compile(rf"""(?:"[^"]*+"|'[^']*+'|`[^`]*+`|(?!{language.comment})[^"'`])*+""")
+    for language in _LANGUAGES
+}
+_FILE_KEY = re.compile(r"(?i)(?:path|file|filename|file_name)$")
+_FILE_ENDING = re.compile(r"\.(\w{1,10})$")
+_SENTENCE = re.compile(r"""\W*+(?:[^\W\d_][^\W\d_A-Z]*+[,.:!?]? ["'`]?){3}[^\W\d_][^=(){};]*$""")
+_PATH = re.compile(r"://|^[~.]{0,2}/\w|[/\\].*[/\\]|\w\.[a-z][a-z\d]{1,3}\W?$")
+_WORD_START = re.compile(r"(?:.*[\s\"'`<>,;|])?", re.DOTALL)
+_WORD_END = re.compile(r"[^\s\"'`<>,;|]*")
+# How much of a line is looked at on each side of a find, and how much of a field's start shows its language.
+_REACH = 200
+_SAMPLE = 2000
+
+
+class Places:
+    """For the fields of one call."""
+
+    def __init__(self, fields: list[Field]) -> None:
+        self._fields = fields
+        self._languages: dict[Field, Language | None] = {}
+
+    def of(self, span: Span) -> Place:
+        field, text = span.field, span.field.text
+        if field.kind is not Kind.STRING:
+            return Place.STRUCTURE
+        before = text[max(span.start - _REACH, 0) : span.start].rpartition("\n")[2]
+        after = text[span.end : span.end + _REACH].partition("\n")[0]
+        if field not in self._languages:
+            self._languages[field] = self._language_of(field)
+        language, line = self._languages[field], before + span.text + after
+        if language is None and "\n" in text and _LINE_OF_SOURCE.search(line):  # an example in a document
+            language = _SOURCE
+        is_quoted = language and (_end(_CLOSED[language], before) < len(before) or _SENTENCE.match(line))
+        if language and not is_quoted and language.outside_quotes is Place.CODE:
+            return Place.CODE
+        if " " not in span.text and _PATH.search(word := word_around(span)):
+            ending = _FILE_ENDING.search(word)
+            return Place.CODE if ending and _BY_ENDING.get(ending[1].lower()) is _SOURCE else Place.PATH
+        if language is None:
+            return Place.PROSE
+        return language.inside_quotes if is_quoted else language.outside_quotes
+
+    def _language_of(self, field: Field) -> Language | None:
+        path = field.path
+        endings = (self._file_endings.get(path[:length]) for length in range(len(path) - 1, -1, -1))
+        ending = None if _FILE_KEY.search(field.label) else next(filter(None, endings), None)
+        named = _BY_ENDING.get(ending or "") or _BY_KEY.get(field.label.lower())
+        sample = field.text[:_SAMPLE].strip()
+        if " " not in sample:  # a lone word under "code" is a voucher or a country
+            return None
+        language = named or next((language for language in _LANGUAGES if re.match(language.start, sample)), None)
+        # A command may hand a whole program to an interpreter or a file.
+        return _SOURCE if language in (None, _SHELL) and _is_source(sample) else language
+
+    @cached_property
+    def _file_endings(self) -> dict[Path, str]:
+        """For each object that names a file, that file's ending."""
+        named = (field for field in self._fields if field.kind is Kind.STRING and _FILE_KEY.search(field.label))
+        return {field.path[:-1]: end[1].lower() for field in named if (end := _FILE_ENDING.search(field.text[-11:]))}
+
+
+def word_around(span: Span) -> str:
+    """The span, and what stands on each side of it up to a space or a quote."""
+    text = span.field.text
+    before, after = text[max(span.start - _REACH, 0) : span.start], text[span.end : span.end + _REACH]
+    return before[_end(_WORD_START, before) :] + span.text + after[: _end(_WORD_END, after)]
+
+
+def _is_source(text: str) -> bool:
+    lines = [line[:_REACH] for line in text.split("\n") if line.strip()]
+    return len(lines) > 1 and 3 * sum(bool(_LINE_OF_SOURCE.search(line)) for line in lines) >= len(lines)
+
+
+def _end(pattern: re.Pattern[str], text: str) -> int:
+    match = pattern.match(text)
+    return match.end() if match else 0
