@@ -103,7 +103,7 @@ def _worth_learning(pieces: list[Piece]) -> list[Piece]:
 
 
 def _mean_of(folders: list[Path], words: dict[str, Tensor], tokenizer: bytes) -> Encoder:
-    """Small batches are noisy, and wear away what the teacher taught. The mean of all stages is better than the last."""
+    """Small batches are noisy, and wear away what the teacher taught. The mean of all stages beats the last."""
     encoders = [load(folder, words, pieces_of(tokenizer))[0] for folder in folders]
     states = [encoder.state_dict() for encoder in encoders]
     encoders[0].load_state_dict({name: sum(state[name] for state in states) / len(states) for name in states[0]})
@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/weights"))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--steps", type=int, default=560, help="batches of the screen in a round")
+    parser.add_argument("--steps", type=int, default=540, help="batches of the screen in a round")
     parser.add_argument("--pieces", type=int, default=5000, help="pieces of files that a round mines")
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()

@@ -51,6 +51,8 @@ def file(name, content):
         ({"command": "grep -r «Hugo» ."}, Place.ARGUMENT),
         ({"command": "python - <<EOF\nimport a\nb = «Hugo»(a)\nEOF"}, Place.CODE),
         (file("a.yaml", "owner: «Hugo»\n"), Place.ARGUMENT),
+        (file("app/locales/fr.yml", "next: «Suivant»\n"), Place.QUOTED),
+        ({"path": "a.py", "message": "Fix for «Hugo»"}, Place.PROSE),
         ({"path": "/hr/cv_«Hugo».pdf"}, Place.PATH),
         ({"text": "See https://a.example/«hugo»/cv today"}, Place.PATH),
         ({"path": "src/«hugo».py"}, Place.CODE),

@@ -14,7 +14,7 @@ from toolveil.payload import Field, Kind, Path
 
 class Place(Enum):
     PROSE = auto()
-    # A string, a comment or a sentence in source code.
+    # A string, a comment or a sentence in source code, or a program's translated message.
     QUOTED = auto()
     # A word of a command or a configuration file, or a string in SQL: as likely data as syntax.
     ARGUMENT = auto()
@@ -48,8 +48,9 @@ _SQL = Language(
     Place.ARGUMENT, Place.CODE, r"--|/\*", "sql", "sql", r"\s*(?:SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER) "
 )
 _SHELL = Language(Place.ARGUMENT, Place.ARGUMENT, r"(?<!\S)#", "sh bash zsh ps1", "command cmd script", r"#!/|\$ \w")
-_SETTINGS = Language(Place.ARGUMENT, Place.ARGUMENT, "(?!)", "yaml yml toml ini cfg conf properties service lock")
-_LANGUAGES = (_SOURCE, _SQL, _SHELL, _SETTINGS)
+_SETTINGS = Language(Place.ARGUMENT, Place.ARGUMENT, "(?!)", "yaml yml toml ini cfg conf properties service lock rst")
+_TRANSLATIONS = Language(Place.QUOTED, Place.QUOTED, "(?!)", "po pot xlf xliff arb strings")
+_LANGUAGES = (_SOURCE, _SQL, _SHELL, _SETTINGS, _TRANSLATIONS)
 _LINE_OF_SOURCE = re.compile(
     r"[\w\])] ?[;{]\s*$|^\s*[})\]]+[,;]?\s*$|^\s*[\w.\[\]]+ [-+|:]?= \S|\w\([^()]*\)+:?\s*$|\w(?:::|->)\w|\) ?=>"
     r"|^\s*(?:(?:el)?if|for|while|with|def|class|else|try|except)\b.*:\s*$|^(?:from [\w.]+ )?import [\w{(*]|^#include"
@@ -62,6 +63,10 @@ _CLOSED = {
     for language in _LANGUAGES
 }
 _FILE_KEY = re.compile(r"(?i)(?:path|file|filename|file_name)$")
+_CONTENT_KEY = re.compile(r"(?i)content|text|str|code|data|source|patch|diff|edit|line|replace|^new|^old")
+_HOLDS_TRANSLATIONS = re.compile(
+    r"(?i)(?:^|[/\\])(?:locales?|i18n|l10n|lang|languages)[/\\].*\.(?:json|ya?ml|xml|html)$"
+)
 _FILE_ENDING = re.compile(r"\.(\w{1,10})$")
 _SENTENCE = re.compile(r"""\W*+(?:[^\W\d_][^\W\d_A-Z]*+[,.:!?]? ["'`]?){3}[^\W\d_][^=(){};]*$""")
 _PATH = re.compile(r"://|^[~.]{0,2}/\w|[/\\].*[/\\]|\w\.[a-z][a-z\d]{1,3}\W?$")
@@ -94,29 +99,37 @@ class Places:
         if language and not is_quoted and language.outside_quotes is Place.CODE:
             return Place.CODE
         if " " not in span.text and _PATH.search(word := word_around(span)):
-            ending = _FILE_ENDING.search(word)
-            return Place.CODE if ending and _BY_ENDING.get(ending[1].lower()) is _SOURCE else Place.PATH
+            return Place.CODE if _language_of_name(word) is _SOURCE else Place.PATH
         if language is None:
             return Place.PROSE
         return language.inside_quotes if is_quoted else language.outside_quotes
 
     def _language_of(self, field: Field) -> Language | None:
-        path = field.path
-        endings = (self._file_endings.get(path[:length]) for length in range(len(path) - 1, -1, -1))
-        ending = None if _FILE_KEY.search(field.label) else next(filter(None, endings), None)
-        named = _BY_ENDING.get(ending or "") or _BY_KEY.get(field.label.lower())
-        sample = field.text[:_SAMPLE].strip()
-        if " " not in sample:  # a lone word under "code" is a voucher or a country
-            return None
-        language = named or next((language for language in _LANGUAGES if re.match(language.start, sample)), None)
+        language, sample = self._language_of_file(field.path), field.text[:_SAMPLE].strip()
+        if not language and " " in sample:  # a lone word under "code" is a voucher or a country
+            starting_so = (language for language in _LANGUAGES if re.match(language.start, sample))
+            language = _BY_KEY.get(field.label.lower()) or next(starting_so, None)
         # A command may hand a whole program to an interpreter or a file.
         return _SOURCE if language in (None, _SHELL) and _is_source(sample) else language
 
+    def _language_of_file(self, path: Path) -> Language | None:
+        """Of the file that a field goes into. A commit's message beside it does not."""
+        for depth in range(len(path) - 1, -1, -1):
+            if path[:depth] in self._files:
+                return self._files[path[:depth]] if _CONTENT_KEY.search(str(path[depth])) else None
+        return None
+
     @cached_property
-    def _file_endings(self) -> dict[Path, str]:
-        """For each object that names a file, that file's ending."""
+    def _files(self) -> dict[Path, Language]:
+        """For each object that names a file, that file's language."""
         named = (field for field in self._fields if field.kind is Kind.STRING and _FILE_KEY.search(field.label))
-        return {field.path[:-1]: end[1].lower() for field in named if (end := _FILE_ENDING.search(field.text[-11:]))}
+        return {field.path[:-1]: found for field in named if (found := _language_of_name(field.text[-_REACH:]))}
+
+
+def _language_of_name(name: str) -> Language | None:
+    ending = _FILE_ENDING.search(name)
+    language = _BY_ENDING.get(ending[1].lower()) if ending else None
+    return _TRANSLATIONS if language is not _SOURCE and _HOLDS_TRANSLATIONS.search(name) else language
 
 
 def word_around(span: Span) -> str:

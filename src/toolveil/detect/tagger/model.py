@@ -48,8 +48,7 @@ class Model:
         self.version = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
         self.threshold: float = settings["threshold"]
         # A reader is in doubt about a token whose probability of being personal lies between these two.
-        # The screen sees too little to convict: it may only clear.
-        self.screen_doubt: Doubt = float(settings["screen_doubt"]), 1.0
+        self.screen_doubt: Doubt = tuple(settings["screen_doubt"])
         self.early_doubt: Doubt = tuple(settings["early_doubt"])
         self.tokenizer = Tokenizer((folder / "tokenizer.model").read_bytes())
         self._screen = _session(folder / "screen.onnx")
