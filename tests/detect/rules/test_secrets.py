@@ -26,6 +26,8 @@ from tests.detect.rules.marks import check
         '<add key="Password" value="«SECRET:pw one»" />',
         "- name: DB_PASSWORD\n  value: «SECRET:lemon»\n",
         "Server=x;Password=«SECRET:apple»;",
+        "DB_PASSWORD=«SECRET:it's-S3cret9»\n",
+        "docker run -e 'DB_PASSWORD=«SECRET:apple9»' app",
         "PASSWORD=${DB_PASSWORD:-«SECRET:apple»}",
         "**Password:** «SECRET:hunter22»",
         "(password: «SECRET:hunter22») and User(id=1, password=«SECRET:hunter22»)",

@@ -28,7 +28,7 @@ _REST_OF_LINE = re.compile(r"[^\n#]{0,500}")
 _LONGEST_LINE = 500
 
 # A password can hold "<", ";" or ",", which end it only where a tag or another setting follows.
-_BARE = re.compile(r"(?:[^\s\"'`<>;,]|(?<=\w)[<>;,](?=\w)(?![\w ]{1,30}[=:>/])){1,500}+")
+_BARE = re.compile(r"(?:[^\s\"'`<>;,]|(?<=\w)[<>;,'](?=\w)(?![\w ]{1,30}[=:>/])){1,500}+")
 _IN_QUERY = re.compile(r"[^\s\"'`<>&#]{1,500}+")
 _NAME = r"[A-Za-z_]\w*+"
 _EXPRESSION = re.compile(
