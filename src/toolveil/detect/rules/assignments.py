@@ -31,10 +31,11 @@ _LONGEST_LINE = 500
 _BARE = re.compile(r"(?:[^\s\"'`<>;,]|(?<=\w)[<>;,'](?=\w)(?![\w ]{1,30}[=:>/])){1,500}+")
 _IN_QUERY = re.compile(r"[^\s\"'`<>&#]{1,500}+")
 _NAME = r"[A-Za-z_]\w*+"
+_PREFIXED_STRING = r"(?i:[bfrs]{1,2})[\"']"
 _EXPRESSION = re.compile(
     # A call, an index, a member, a generic type or a string with a prefix.
     rf"[&*!@$:+-]{{0,2}}{_NAME}(?:\)*\??\.{_NAME})*+(?:[(\[{{](?![^\s()\[\]]*[)\]]\w)"
-    r"|->|::|\?\.|<\w++(?:[<>\[]|, )|[\"'`])"
+    rf"|->|::|\?\.|<\w++(?:[<>\[]|, )|`\S)|{_PREFIXED_STRING}"
     # A variable with its sign, an attribute, or what opens a list, a block, a pattern or a tag of YAML.
     rf"|(?:[&*@$:]|\*\*|!!?)[A-Za-z_.]++\d?(?![^\s,;:)\]}}])"
     r"|&[\[']|(?:self|this|[a-z]\d?|[a-z_]+\d?_[a-z_]+)\.[A-Za-z_]{3}"
@@ -42,7 +43,8 @@ _EXPRESSION = re.compile(
     r"|[(\[{/\\%|>~](?:[^\d\s]*+|\S{0,3}+)(?!\S)|[(\[{]\D*[.(]|\[\d\w*;|/\^|\(_|0x[\dA-Fa-f]{1,8}\b|-?\d+[.,]\d"
 )
 _CALL = re.compile(
-    rf"{_NAME}(?:\.{_NAME})*+(?:[(\[](?![^\s()\[\]]*[)\]]\w)|[\"'])|[a-z.]+\.[A-Z_]+\b|[$%][({{]|[({{\[](?![^\s\"'{{])"
+    rf"{_NAME}(?:\.{_NAME})*+[(\[](?![^\s()\[\]]*[)\]]\w)|{_PREFIXED_STRING}|[a-z.]+\.[A-Z_]+\b"
+    rf"|[$%][({{]|[({{\[](?![^\s\"'{{])"
 )
 _RESOURCE = re.compile(r"[a-z]+(?:-[a-z]+)+")
 _VARIABLE = re.compile(rf"{_NAME}(?:\.{_NAME})*[!?]?")
