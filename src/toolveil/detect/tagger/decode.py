@@ -16,8 +16,6 @@ Probabilities = NDArray[np.float32]
 
 _UNIT = re.compile(word_pattern(digits_apart=True))
 _ALPHANUMERIC = re.compile(r"[A-Za-z0-9]")
-# They follow the surname, often with no dots, and then look like any abbreviation.
-_RUSSIAN_INITIALS = re.compile(r"(?<=[а-яё]) (?!РФ|ИП|АО)[А-ЯЁ](?:\. ?)?[А-ЯЁ](?!\w)")
 _SECRET_SYMBOLS = "!#$%&*+-=?@^_~"
 # Half a value is as bad as all of it, so the word next to a find needs less evidence than the find did.
 _NEIGHBOUR_SHARE = 0.75
@@ -91,8 +89,6 @@ def _whole(text: str, start: int, end: int, category: str) -> tuple[int, int]:
         rest = tail.lstrip(symbols)
         if not rest[:1].isalnum():
             end += len(tail) - len(rest)
-    elif initials := _RUSSIAN_INITIALS.match(text, end):
-        end = initials.end()
     if category == c.PHONE:
         start -= text.endswith("(", 0, start) and ")" in text[start:end]
         start -= text.endswith("+", 0, start)

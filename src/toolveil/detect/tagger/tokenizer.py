@@ -24,8 +24,12 @@ _LATER_DIGITS = re.compile(r"(?<=[0-9]{2})[0-9]+")
 # Earlier finds, and data that is too long to be a word or a password.
 _HIDDEN = re.compile(rf"{TAKEN}+|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{300,}}+")
 _WORD_OPENER = re.compile(r"""(?:["(\[{=,;|>:_/\\]|(?<=\w)[+-]|(?<!\w)')(?=[A-Za-z\xc0-\u04ff])|¶(?=[^¶])""")
-# Korean joins these to a name, and a piece that held the end of both could not tell where the name ends.
-_PARTICLE = re.compile(rf"(?<=[{HANGUL}]{{2}})(?=[님씨]|(?:에게|한테|이랑|[은는이가을를의에와과도께랑])(?![{HANGUL}]))")
+_HIDDEN_GAP = re.compile(
+    # Korean joins these to a name, and a piece that held the end of both could not tell where the name ends.
+    rf"(?<=[{HANGUL}]{{2}})(?=[님씨]|(?:에게|한테|이랑|[은는이가을를의에와과도께랑])(?![{HANGUL}]))"
+    # Russian initials often follow a surname with no dots, and as one piece they read as an abbreviation.
+    r"|(?<=[а-яё] [А-ЯЁ])(?=[А-ЯЁ]\b)"
+)
 
 
 def _composed(match: re.Match[str]) -> str:
@@ -48,7 +52,7 @@ def _aligned(text: str) -> str:
 def _spaced(aligned: str) -> str:
     """A word after a quote, bracket, line break or slash is cut into the same pieces as one after a space."""
     spaced = _WORD_OPENER.sub(lambda match: match[0] + " ", aligned.replace(_FILLER, ""))
-    return spaced if spaced.isascii() else _PARTICLE.sub(" ", spaced)
+    return spaced if spaced.isascii() else _HIDDEN_GAP.sub(" ", spaced)
 
 
 class Tokenizer:
