@@ -111,6 +111,16 @@ def parts_of(marked: str) -> tuple[Part, ...]:
     return tuple(part for part in parts if part.text)
 
 
+def spans_of(parts: Iterable[Part]) -> list[tuple[int, int, str]]:
+    """Start, end and category of each part that has one, in the parts' joined text."""
+    spans, start = [], 0
+    for text, category in parts:
+        if category:
+            spans.append((start, start + len(text), category))
+        start += len(text)
+    return spans
+
+
 def examples_of(call: dict[str, Any]) -> Iterator[Example]:
     """The product's own parser opens the call, so the model trains on fields as it will meet them."""
     try:
@@ -205,14 +215,12 @@ def with_offsets(call: dict[str, Any]) -> dict[str, Any]:
 
     def unmarked(text: str, path: list[Any], in_key: bool = False) -> str:
         plain = MARK.sub(r"\3", text)
-        start = 0
-        for part in parts_of(text):
-            label = {"path": [*path, plain] if in_key else path, "start": start, "end": start + len(part.text)}
-            if part.category == EITHER:
-                labels["either"].append(label | {"in_key": in_key})
-            elif part.category:
-                labels["pii"].append(label | {"in_key": in_key, "category": part.category})
-            start = label["end"]
+        for start, end, category in spans_of(parts_of(text)):
+            label = {"path": [*path, plain] if in_key else path, "start": start, "end": end, "in_key": in_key}
+            if category == EITHER:
+                labels["either"].append(label)
+            else:
+                labels["pii"].append(label | {"category": category})
         return plain
 
     def walk(value: Any, path: list[Any]) -> Any:

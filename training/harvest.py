@@ -24,7 +24,6 @@ from typing import NamedTuple
 
 from training import corpus
 
-SPLITS = ("train", "validation", "test")
 LINES = 40
 _KIND_OF_ENDING = {
     ending: kind

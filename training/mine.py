@@ -16,7 +16,7 @@ from toolveil.detect.tagger.cascade import Cascade
 from toolveil.detect.tagger.decode import decode
 from toolveil.detect.tagger.model import Model
 from toolveil.detect.tagger.text import context_text
-from training.corpus import EITHER, Example
+from training.corpus import EITHER, Example, spans_of
 from training.real import marked_parts
 
 _JUDGE = "openai/privacy-filter"
@@ -49,7 +49,7 @@ def mine(folder: Path, examples: list[Example], given_names: set[str]) -> Mined:
     # privacy-filter reads English and code well, and little else.
     asked = [find for find in finds if find not in doubts and _is_worth_asking(find, examples[find.text])]
     doubts.update(_confirmed(asked, examples))
-    unscored = [_spans(example) for example in examples]
+    unscored = [spans_of(example.parts) for example in examples]
     for find in doubts:
         unscored[find.text].append((find.start, find.end, EITHER))
 
@@ -66,15 +66,6 @@ def mine(folder: Path, examples: list[Example], given_names: set[str]) -> Mined:
     return Mined(texts, passages)
 
 
-def _spans(example: Example) -> list[tuple[int, int, str]]:
-    spans, start = [], 0
-    for text, category in example.parts:
-        if category:
-            spans.append((start, start + len(text), category))
-        start += len(text)
-    return spans
-
-
 def _finds(model: Model, examples: list[Example]) -> Iterator[Find]:
     rules, tokenizer = Rules({}), model.tokenizer
     for number, example in enumerate(examples):
@@ -84,7 +75,7 @@ def _finds(model: Model, examples: list[Example]) -> Iterator[Find]:
         context = tokenizer.context_ids(context_text(example.tool, example.parent, example.label))
         probabilities = Cascade(model, 1).read([context], [ids])
         if probabilities[:, 0].min() <= 1 - _LEAST_SCORE:
-            labelled = _spans(example)
+            labelled = spans_of(example.parts)
             for start, end, *verdict in decode(text, tokenizer.offsets([text]), probabilities, _LEAST_SCORE):
                 if not any(first < end and start < last for first, last, _ in labelled):
                     yield Find(number, start, end, *verdict)

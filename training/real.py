@@ -45,8 +45,9 @@ class People:
     """Real files do name people. This finds the plain cases, with no model, so that they are not scored."""
 
     def __init__(self, data: Path) -> None:
-        self.given = set(corpus.names(data, "us_ssa.first")[:1500])
-        self._all_given = {*corpus.names(data, "us_ssa.first")[:6000], *corpus.names(data, "popular_by_country.first")}
+        given = corpus.names(data, "us_ssa.first")
+        self.given = set(given[:1500])
+        self._all_given = {*given[:6000], *corpus.names(data, "popular_by_country.first")}
         self._family = {*corpus.names(data, "us_census1990.last"), *corpus.names(data, "popular_by_country.last")}
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:

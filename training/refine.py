@@ -1,6 +1,6 @@
 """Trains a tagger on from its weights, on a CPU: python -m training.refine --data FOLDER
 
-Each round mines the model's errors from real text that it has not read yet, and then trains on them and on the stream.
+Each round mines the model's errors from a new sample of real text, and then trains on them and on the stream.
 The screen learns from every row. The encoder costs ten times as much, and gets mostly those that the screen finds hard.
 """
 
@@ -129,7 +129,8 @@ def main() -> None:
     kept = set(pieces_of((options.start / "tokenizer.model").read_bytes()))
     tokenizer = base.prepare(data, work, ["student"], kept)
     torch.manual_seed(options.seed)
-    lessons = Lessons(*load(options.start, base.load_base(work, "student"), pieces_of(tokenizer)))
+    student = base.load_base(work, "student")
+    lessons = Lessons(*load(options.start, student, pieces_of(tokenizer)))
     pieces = read_pieces(work, "train")
     stream, people = Stream(data, work, pieces, tokenizer), People(data)
     files, messages = [piece for piece in pieces if piece.kind != "text"], _worth_learning(pieces)
@@ -155,7 +156,7 @@ def main() -> None:
             export(lessons.encoder, lessons.screen, tokenizer, work / f"round-{number}")
             torch.save([number + 1, *(learner.state() for learner in lessons.learners)], checkpoint)
     folders = [options.start, *(work / f"round-{number}" for number in range(options.rounds))]
-    export(_mean_of(folders, base.load_base(work, "student"), tokenizer), lessons.screen, tokenizer, options.out)
+    export(_mean_of(folders, student, tokenizer), lessons.screen, tokenizer, options.out)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Writes real traffic as datasets for `toolveil eval`: python -m training.traffic --data FOLDER --split SPLIT OUT
 
-No project or source in them is trained on. The validation split guides the work, and the test split is for the figures.
+No package or file in them is trained on, though other files of InterCode and Seal-Tools are.
+The validation split guides the work, and the test split is for the figures.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from faker import Faker
 from toolveil import categories as c
 from training import corpus
 from training.corpus import Part
-from training.harvest import GAZETTEERS, Piece, harvest, read_pieces
+from training.harvest import Piece, harvest, read_pieces
 from training.real import People, planted
 
 Call = dict[str, Any]
@@ -62,14 +63,13 @@ def _planted_files(pieces: list[Piece], people: People, seed: str) -> Iterator[C
         if not people.spans(piece.text) and (
             parts := planted(piece.text, value, (Part(before), value, Part(after)), rng)
         ):
-            start = sum(len(part.text) for part in parts[: parts.index(value)])
-            yield _written(piece, "".join(part.text for part in parts), [(start, start + len(value.text), category)])
+            yield _written(piece, "".join(part.text for part in parts), corpus.spans_of(parts))
 
 
 def datasets(data: Path, work: Path, split: str) -> Iterator[tuple[str, Iterator[Call]]]:
     harvest(work)
     people = People(data)
-    pieces = [piece for piece in read_pieces(work, split) if piece.project not in GAZETTEERS]
+    pieces = read_pieces(work, split)
     files = [piece for piece in pieces if piece.kind != "text"]
     yield "source", (_written(piece, piece.text, people.spans(piece.text)) for piece in files[:_PIECES])
     sources = [piece for piece in files[_PIECES:] if piece.kind == "source"]
