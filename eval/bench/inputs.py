@@ -160,6 +160,16 @@ def run_of(pieces: Sequence[str], size: int) -> Call:
     return "save_note", {"text": "".join(random.Random(size).choices(pieces, k=size))[:size]}
 
 
+def under_a_huge_key(size: int, count: int) -> Call:
+    return "save_note", {"a b " * (size // 4): [person(number)["email"] for number in range(count)]}
+
+
+def spellings(count: int) -> Call:
+    """Passwords that differ only in their punctuation."""
+    endings = (f"{number:b}".replace("0", "!").replace("1", "?") for number in range(count))
+    return "save_logins", {"logins": [{"password": f"hunter-22{ending}"} for ending in endings]}
+
+
 def nested_encodings(size: int) -> Call:
     """Lines of base64 around JSON around a URL whose query holds JSON with an email address."""
     lines: list[str] = []

@@ -13,6 +13,8 @@ _RUNS = {
     "Quotes": "\"'",
     "Opening brackets": "[",
     "Mixed brackets": "[]{}()<>",
+    "Escapes": ["%41", "&amp;", "\\n", "\u200b"],
+    "Open tags": ['<a b="'],
 }
 # "About ten times".
 _LINEAR = 13
@@ -36,6 +38,8 @@ def _calls(plan: Plan, tenths: int) -> dict[str, Call]:
     return {
         "Prose": plan.inputs.prose.cut(length, 1)[0].call,
         "Rows": inputs.rows(rows),
+        "Addresses under a huge key": inputs.under_a_huge_key(length, rows),
+        "Spellings of one password": inputs.spellings(rows),
         **{name: inputs.run_of(pieces, length) for name, pieces in _RUNS.items()},
         "Nested encodings": inputs.nested_encodings(length),
     }

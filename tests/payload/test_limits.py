@@ -1,6 +1,5 @@
 import base64
 import gzip
-import time
 
 import pytest
 
@@ -78,33 +77,3 @@ def test_a_chance_match_does_not_destroy_an_allowed_attachment(make_gateway):
     gateway = make_gateway(tools={"upload": {"attachments": ["file"]}})
     arguments = {"file": PDF[:40] + "/+14155550137/AA"}
     assert gateway.redact("upload", arguments).arguments == arguments
-
-
-def emails(count):
-    return [f"user{number}@example.org" for number in range(count)]
-
-
-GROWING = {
-    "small fields": lambda n: [{"id": i, "note": f"item {i}"} for i in range(n)],
-    "findings in one string": lambda n: " ".join(f"{email} or 415-555-0137," for email in emails(n // 4)),
-    "findings under a huge key": lambda n: {"k " * 20 * n: emails(n // 4)},
-    "spellings of one value": lambda n: [
-        {"password": "hunter-22" + f"{i:b}".translate({48: "!", 49: "?"})} for i in range(n // 4)
-    ],
-    "escapes": lambda n: '["' + "%41&amp;\\n\u200b" * 2 * n + f' {EMAIL}"]',
-    "open tags": lambda n: '<a b="' * 4 * n + EMAIL,
-    "one character": lambda n: ["A" * 30 * n, "%" * 10 * n, "\\" * 10 * n, EMAIL],
-}
-
-
-@pytest.mark.parametrize("arguments", GROWING.values(), ids=GROWING)
-def test_time_grows_with_the_input_and_no_faster(make_gateway, arguments):
-    gateway = make_gateway(tools={"t": {"block": ["**.never"], "allow": ["nor.this"]}})
-
-    def seconds(size):
-        given, start = arguments(size), time.process_time()
-        gateway.session().redact("t", given)
-        return time.process_time() - start
-
-    # Eight times the input would take 64 times as long if any step were quadratic.
-    assert seconds(2400) < 28 * max(seconds(300), 0.005)
