@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.alerts.loopback import serve  # noqa: F401
+from tests.browser import browser  # noqa: F401
 from tests.postgres import database, postgres  # noqa: F401
 from toolveil import Gateway, Policy
 

@@ -1,21 +1,13 @@
-"""In real Chromium. Any script error, dialog, breach of the content security policy or outside request fails a test."""
+"""The console as a whole, in Chromium."""
 
 import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from tests.parts import need, need_module
-from tests.server.console.visitor import person
+from tests.browser import click, expect, press
 from tests.server.running import wait_until
 from toolveil import Gateway, Policy
 from toolveil.pipeline.review_queue import Queue
 
-need_module("playwright")
-from playwright.sync_api import expect, sync_playwright  # noqa: E402
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = """"'></textarea><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}"""
 WORD_ON_SCREEN = """(element, word) => {
     const node = [...element.childNodes].find((node) => node.data?.includes(word)), range = new Range();
@@ -23,47 +15,6 @@ WORD_ON_SCREEN = """(element, word) => {
     range.setEnd(node, node.data.indexOf(word) + word.length);
     return range.getBoundingClientRect().toJSON();
 }"""
-
-
-# For the module only: Playwright keeps an event loop running in this thread.
-@pytest.fixture(scope="module")
-def browser():
-    need(CHROMIUM, "Chromium")
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=30_000)
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def page(browser, server, account):
-    """Signed in, by keyboard."""
-    trouble = []
-    with browser.new_context(base_url=server.url) as context:
-        context.expose_function("noteTrouble", lambda what: trouble.append(what))
-        context.add_init_script("addEventListener('securitypolicyviolation', e => noteTrouble(e.violatedDirective))")
-        context.on("request", lambda request: request.url.startswith(f"{server.url}/") or trouble.append(request.url))
-        page = context.new_page()
-        page.on("pageerror", lambda error: trouble.append(error.message))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.goto("/")
-        expect(page.get_by_label("Access key")).to_be_focused()
-        page.keyboard.insert_text(person(server, "reviewer", "auditor", account=account)[0])
-        press(page, "Enter")
-        expect(page.get_by_text("No call is waiting")).to_be_visible()
-        yield page
-    assert trouble == []
-
-
-def press(page, key):
-    """A key that leads to another page."""
-    with page.expect_event("load"):
-        page.keyboard.press(key)
-
-
-def click(page, name):
-    with page.expect_event("load"):
-        page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_tool_receives_exactly_what_the_reviewer_approved(page, server, account):
