@@ -41,6 +41,8 @@ class Cause(StrEnum):
     POLICY = "policy"
     SHAPE = "shape"
     UNREADABLE = "unreadable"
+    DEADLINE = "deadline"
+    ABANDONED = "abandoned"
     REVIEW = "review"
     LLM_REPLY = "llm_reply"
     LLM_UNAVAILABLE = "llm_unavailable"
@@ -51,7 +53,7 @@ class Cause(StrEnum):
     @property
     def is_fault(self) -> bool:
         """Whether something broke, as opposed to the gateway doing what it was asked to."""
-        return self not in (Cause.POLICY, Cause.SHAPE, Cause.REVIEW)
+        return self not in (Cause.POLICY, Cause.SHAPE, Cause.REVIEW, Cause.ABANDONED)
 
 
 class Blocked(ToolveilError):

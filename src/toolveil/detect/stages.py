@@ -8,6 +8,7 @@ from toolveil.detect.known import KnownValues, repeats
 from toolveil.detect.rules import Rules
 from toolveil.payload import Field
 from toolveil.policy import Policy
+from toolveil.support import deadline
 
 if TYPE_CHECKING:
     import httpx2
@@ -42,6 +43,7 @@ class Stages:
         scan.add(known.detect(scan))
         for model in self._models:
             scan.add(model.detect(scan))
+            deadline.check()
         self._follow_up(scan, 0)
 
     def find_with_llm(self, scan: Scan) -> bool:

@@ -4,7 +4,6 @@ Steps 1 to 7 either give verified arguments or a problem. A problem blocks the c
 Step 8 records the call, and only then does step 9 release it. A failure anywhere is a block, never the original.
 """
 
-import asyncio
 import dataclasses
 import secrets
 from collections.abc import Iterator, Sequence
@@ -33,7 +32,7 @@ from toolveil.pipeline.verify import verify
 from toolveil.pipeline.wait import Wait
 from toolveil.policy import Policy
 from toolveil.store import Store
-from toolveil.support import forks
+from toolveil.support import deadline, forks
 
 # A call that may be dispatched, or the wait for its reviewer.
 Outcome = SanitizedCall | Wait
@@ -54,7 +53,9 @@ class Pipeline:
             raise TypeError("tool_name and trace_id are strings")
         with forks.postponed():
             try:
-                redaction = self._redact(request, memory, earlier)
+                with deadline.Deadline(self.policy.deadline):
+                    redaction = self._redact(request, memory, earlier)
+                deadline.refuse_if_abandoned()
                 return redaction, self._record_and_release(redaction, memory)
             except Exception as error:
                 problem = as_blocked(error)
@@ -81,7 +82,9 @@ class Pipeline:
             scan, decisions = reading.scan, _decide(reading, memory)
             judge.enforce(scan, decisions)  # a call that is blocked already is shown to no LLM
             granted = grant(scan, reading.mentions, judge, memory.declared, self.stages.rules)
-            if self.stages.find_with_llm(scan):  # 5 LLM
+            with deadline.paused():
+                has_more = self.stages.find_with_llm(scan)  # 5 LLM
+            if has_more:
                 decisions = _decide(reading, memory)
                 judge.enforce(scan, decisions)
             restored = {decision.span for decision in granted}
@@ -156,7 +159,8 @@ class Pipeline:
         return (self._pass(request, memory, reading) for request, reading in zip(requests, readings, strict=False))
 
     def _read_ahead(self, request: Request, memory: Memory) -> Reading | None:
-        with forks.postponed(), suppress(Exception):  # `_pass` then starts afresh, and records the problem
+        # After a failure `_pass` starts afresh, and records the problem.
+        with forks.postponed(), suppress(Exception), deadline.Deadline(self.policy.deadline):
             if not (judge := self.judges.of(request)).tool.bypass:
                 _decide(reading := self._read(request, judge, memory), memory)
                 return reading
@@ -169,7 +173,7 @@ class Pipeline:
 
     async def arun(self, request: Request, memory: Memory) -> SanitizedCall:
         """As `run`, in a thread that is free again while the call waits."""
-        outcome = await asyncio.to_thread(self.start, request, memory)
+        outcome = await deadline.in_thread(self.start, request, memory)
         return await outcome.aresult() if isinstance(outcome, Wait) else outcome
 
     def receive(self, result: Request, memory: Memory, *, is_inside: bool) -> Any:
@@ -184,7 +188,7 @@ class Pipeline:
 
     async def areceive(self, result: Request, memory: Memory, *, is_inside: bool) -> Any:
         if is_inside or result.tool_name in memory.restored_for or memory.may_get_back(result.tool_name):
-            return await asyncio.to_thread(self.receive, result, memory, is_inside=is_inside)
+            return await deadline.in_thread(self.receive, result, memory, is_inside=is_inside)
         return result.arguments
 
     def collect(self, id: str, seconds: float, memory: Memory) -> Wait:

@@ -31,6 +31,8 @@ class Policy(Section):
     note: bool = True
     review_wait: NonNegativeFloat = 0
     review_ttl: PositiveFloat = 86400
+    # Enough for the largest call, as prose, on one core.
+    deadline: PositiveFloat = 300
     tools: dict[str, ToolPolicy] = Field(default_factory=dict)
     tagger: TaggerSettings = TaggerSettings()
     llm: LLMSettings | None = None
@@ -78,7 +80,8 @@ class Policy(Section):
 
     def digest(self) -> str:
         """Identifies the decisions that this policy makes; where records and alerts go is no part of it."""
-        text = self.model_dump_json(exclude={"store": True, "alerts": True, "llm": {"api_key", "base_url"}})
+        apart: dict[str, Any] = {"store": True, "alerts": True, "deadline": True, "llm": {"api_key", "base_url"}}
+        text = self.model_dump_json(exclude=apart)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def for_tool(self, tool_name: str) -> ToolPolicy:

@@ -17,6 +17,7 @@ from toolveil.detect.rules.signs import Signs
 from toolveil.detect.rules.tables import tables
 from toolveil.payload import Field
 from toolveil.policy import CustomCategory, compile_pattern
+from toolveil.support import deadline
 
 Rule = Callable[[str, str | None], Iterable[Match]]
 
@@ -68,6 +69,7 @@ class Rules:
 
     def find(self, text: str, key_kind: str | None = None) -> list[Match]:
         """Each rule sees the text with earlier finds blanked out, so the matches never overlap."""
+        deadline.check()
         found: list[Match] = []
         if key_kind and (whole := labelled_value(key_kind, text, 0, len(text), "key-label")):
             found.append(whole)
@@ -76,6 +78,7 @@ class Rules:
         if _ANY_SIGN.search(text):
             rules = rules + [_RULES[index][1] for index in _SIGNS.found_in(text)]
         for rule in rules:
+            deadline.check()
             if matches := list(rule(text, key_kind)):
                 found += _without_overlaps(matches) if len(matches) > 1 else matches
                 text = blank(text, [match[:2] for match in matches])

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate, chain, compress
@@ -20,6 +21,7 @@ from toolveil.detect.tagger.text import can_be_personal, context_text, keys_of
 from toolveil.detect.tagger.tokenizer import BETWEEN_TEXTS
 from toolveil.payload import Field, Kind
 from toolveil.policy import TaggerSettings
+from toolveil.support import deadline
 
 # Characters that one thread takes at a time. Longer text is cut, at a space where there is one.
 _BLOCK = 5000
@@ -59,8 +61,9 @@ class Tagger:
         batches = list(self._batches(scan))
         if len(batches) < 2:
             return tag(batches[0]) if batches else []
+        context = copy_context()  # which holds the deadline
         with ThreadPoolExecutor(min(_cores(), _MOST_THREADS)) as pool:
-            return list(chain.from_iterable(pool.map(tag, batches)))
+            return list(chain.from_iterable(pool.map(lambda batch: context.copy().run(tag, batch), batches)))
 
     def _batches(self, scan: Scan) -> Iterator[list[_Passage]]:
         alike: dict[tuple[str, Kind, str, str], list[Field]] = {}
@@ -83,6 +86,7 @@ class Tagger:
             yield batch
 
     def _tag(self, cascade: Cascade, passages: list[_Passage]) -> list[Span]:
+        deadline.check()
         tokenizer = self._model.tokenizer
         texts = [tuple(tokenizer.ids(passage.text)) for passage in passages]
         passages, texts = list(compress(passages, texts)), list(filter(None, texts))
