@@ -99,6 +99,29 @@ def test_a_changed_prompt_or_model_fails_until_it_is_recorded(evaluate, calls, s
     assert evaluate(calls, "--replay", "llm.json", policy=changed).exit_code == 0
 
 
+def test_a_recording_outlives_what_the_earlier_stages_find(evaluate, calls, server):
+    cases = [
+        written({"body": "Wendelin and Ottokar are late"}, {"Wendelin": "PERSON_NAME", "Ottokar": "PERSON_NAME"}),
+        written({"Ottokar": "a key that blocks the call"}, id="blocked"),
+    ]
+    plain, stricter = policy(server), policy(server, more='[custom.PERSON_NAME]\nwords = ["Ottokar"]')
+
+    def leaks(option, policy):
+        result = evaluate(save(calls, cases), option, "llm.json", "--json", "-", policy=policy)
+        return [row["leak_rate"]["count"] for row in json.loads(result.stdout)["by_stage"].values()]
+
+    assert (leaks("--record", plain), leaks("--replay", stricter)) == ([2, 1], [1, 0])
+    assert (leaks("--record", stricter), leaks("--replay", plain)) == ([1, 0], [2, 1])
+
+
+def test_a_replay_fails_the_gate_when_replies_are_put_to_worse_use(evaluate, calls, server, monkeypatch):
+    gate = (calls, "--baseline", "baseline.json")
+    evaluate(*gate, "--update-baseline", "--record", "llm.json", policy=policy(server))
+    monkeypatch.setattr("toolveil.detect.llm._spans", lambda *_: [])
+    result = evaluate(*gate, "--replay", "llm.json", policy=policy(server))
+    assert (result.exit_code, "FAILED  recall" in result.stdout) == (1, True)
+
+
 def test_a_missing_recording_says_how_to_record(evaluate, calls, server):
     with pytest.raises(ToolveilError, match=r"--record llm\.json"):
         evaluate(calls, "--replay", "llm.json", policy=policy(server))

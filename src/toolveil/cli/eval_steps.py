@@ -54,7 +54,7 @@ def run_stages(cases: list[Case], policy: Policy, record: Path | None, replay: P
 
         if not policy.llm or (record and replay):
             raise ConfigError("give either --record or --replay, with a policy that has an [llm] section")
-        transport = recording.Recording(file, policy.llm) if record else recording.Replay(file)
+        transport = recording.Recording(file, policy.llm, cases) if record else recording.Replay(file)
         if replay:  # a busy machine must not turn a recorded reply into a timeout
             policy = policy.model_copy(update={"llm": policy.llm.model_copy(update={"timeout": _REPLAY_TIMEOUT})})
     # The report counts the blocked calls, by cause.
@@ -63,8 +63,7 @@ def run_stages(cases: list[Case], policy: Policy, record: Path | None, replay: P
     with progress_bar() as progress:
         for name, stage in stage_policies(policy).items():
             advance: Callable[[], None] = partial(progress.advance, progress.add_task(name, total=len(cases)))
-            own_transport = transport if stage is policy else None
-            stages[name] = run_cases(cases, stage, llm_transport=own_transport, on_progress=advance)
+            stages[name] = run_cases(cases, stage, tape=transport if stage is policy else None, on_progress=advance)
     try:
         if transport:
             transport.finish()

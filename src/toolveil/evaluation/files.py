@@ -29,7 +29,9 @@ def read_model(model: type[Model], file: Path, what: str, advice: str) -> Model:
     raise DatasetError(f"cannot read the {what} {file}: {cause}")
 
 
-def write_entries(file: Path, head: Mapping[str, Any], name: str, entries: Mapping[str, Any]) -> None:
-    members = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in head.items()]
-    lines = ",\n".join(f"    {json.dumps(key)}: {json.dumps(entries[key])}" for key in sorted(entries))
-    save(file, "\n".join(["{", *members, f'  "{name}": {{', lines, "  }", "}", ""]))
+def write_entries(file: Path, head: Mapping[str, Any], **tables: Mapping[str, Any]) -> None:
+    members = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
+    for name, entries in tables.items():
+        lines = ",\n".join(f"    {json.dumps(key)}: {json.dumps(entries[key])}" for key in sorted(entries))
+        members.append(f'  "{name}": {{\n{lines}\n  }}')
+    save(file, "{\n" + ",\n".join(members) + "\n}\n")

@@ -91,7 +91,7 @@ def read_baseline(file: Path) -> Baseline:
 
 def write_baseline(file: Path, outcomes: Sequence[Outcome], limits: Limits) -> None:
     cases = {outcome.case.id: tally(outcome).model_dump(exclude_defaults=True) for outcome in outcomes}
-    write_entries(file, {"limits": limits.model_dump()}, "cases", cases)
+    write_entries(file, {"limits": limits.model_dump()}, cases=cases)
 
 
 def judge(outcomes: Sequence[Outcome], limits: Limits, baseline: Baseline | None) -> Verdict:

@@ -1,16 +1,23 @@
-"""An LLM's replies, recorded once and replayed with no server."""
+"""An LLM's replies, recorded once and replayed with no server.
+
+In a replay the rules and the tagger run as they are now, and the LLM is shown what it was shown when it was recorded.
+"""
 
 import asyncio
 import hashlib
 import json
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import httpx2
 from pydantic import BaseModel, ConfigDict
 
-from toolveil.evaluation.cases import DatasetError
+from toolveil.detect import Scan
+from toolveil.detect.llm.pieces import Excerpt
+from toolveil.evaluation.cases import Case, DatasetError
+from toolveil.evaluation.excerpts import KeptExcerpt, call_key
 from toolveil.evaluation.files import read_model, write_entries
 from toolveil.policy import LLMSettings
 
@@ -37,6 +44,7 @@ class Reply(BaseModel):
 
 class _File(BaseModel):
     model: str
+    calls: dict[str, KeptExcerpt] = {}
     replies: dict[str, Reply]
 
 
@@ -58,11 +66,16 @@ def _reply(response: httpx2.Response) -> Reply:
 class Recording(httpx2.AsyncBaseTransport):
     """Asks the real server. The gateway gets what a replay will give it, so the two runs cannot differ."""
 
-    def __init__(self, file: Path, settings: LLMSettings) -> None:
+    def __init__(self, file: Path, settings: LLMSettings, cases: Iterable[Case]) -> None:
         self._file = file
         self._settings = settings
         self._server = httpx2.AsyncHTTPTransport()
         self._replies: dict[str, Reply] = {}
+        self._calls = {call_key(case.tool_name, case.arguments): KeptExcerpt() for case in cases}
+
+    def shown(self, scan: Scan, excerpt: Excerpt) -> Excerpt:
+        self._calls[call_key(scan.tool_name, scan.payload.arguments)] = KeptExcerpt.of(scan, excerpt)
+        return excerpt
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         key, started = _key(request), time.monotonic()
@@ -95,7 +108,8 @@ class Recording(httpx2.AsyncBaseTransport):
                 "the LLM answered no request, so nothing was recorded; check llm.base_url, llm.model and llm.timeout"
             )
         replies = {key: reply.model_dump(exclude_defaults=True) for key, reply in self._replies.items()}
-        write_entries(self._file, {"model": self._settings.model}, "replies", replies)
+        calls = {key: kept.model_dump(exclude_defaults=True) for key, kept in self._calls.items()}
+        write_entries(self._file, {"model": self._settings.model}, calls=calls, replies=replies)
 
 
 class StaleRecording(DatasetError):
@@ -108,8 +122,13 @@ class Replay(httpx2.AsyncBaseTransport):
     def __init__(self, file: Path) -> None:
         self._file = file
         self._advice = f"with the LLM running, repeat this command with --record {file} in place of --replay"
-        self._replies = read_model(_File, file, "recording", self._advice).replies
+        recorded = read_model(_File, file, "recording", self._advice)
+        self._calls, self._replies = recorded.calls, recorded.replies
         self._missing = 0
+
+    def shown(self, scan: Scan, excerpt: Excerpt) -> Excerpt:
+        kept = self._calls.get(call_key(scan.tool_name, scan.payload.arguments))
+        return kept.within(scan) if kept else excerpt
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if (reply := self._replies.get(_key(request))) is None:
@@ -121,6 +140,6 @@ class Replay(httpx2.AsyncBaseTransport):
         """The gateway turns a missing reply into a blocked call, which must not be scored as if it were real."""
         if self._missing:
             raise StaleRecording(
-                f"{self._file} has no reply to {self._missing} requests: the prompt, the model, the cases or what "
-                f"earlier stages find has changed. To record again: {self._advice}"
+                f"{self._file} has no reply to {self._missing} requests: the prompt, the model or the cases have "
+                f"changed. To record again: {self._advice}"
             )

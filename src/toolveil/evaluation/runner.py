@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from toolveil.errors import Blocked
 from toolveil.evaluation.cases import Case
 from toolveil.evaluation.score import Outcome, Scorer
+from toolveil.gateway import pipeline_of
 from toolveil.policy import Policy, ToolPolicy
 from toolveil.trial import trial_gateway
 
 if TYPE_CHECKING:
-    import httpx2
+    from toolveil.evaluation.recording import Recording, Replay
 
 
 def stage_policies(policy: Policy) -> dict[str, Policy]:
@@ -34,13 +35,15 @@ def run_cases(
     cases: Sequence[Case],
     policy: Policy,
     *,
-    llm_transport: "httpx2.AsyncBaseTransport | None" = None,
+    tape: "Recording | Replay | None" = None,
     on_progress: Callable[[], object] = lambda: None,
 ) -> list[Outcome]:
     """Calls run one at a time, so that their timings mean something, unless they wait for an LLM."""
     scorer = Scorer(policy.all_categories)
     asks_llm = policy.llm and not all(policy.for_tool(case.tool_name).skip_llm for case in cases)
-    with trial_gateway(policy, llm_transport=llm_transport) as gateway:
+    with trial_gateway(policy, llm_transport=tape) as gateway:
+        if tape and (llm := pipeline_of(gateway).stages.llm):
+            llm.shown = tape.shown
 
         def run(case: Case) -> Outcome:
             started = time.perf_counter()

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 
 import httpx2
@@ -12,7 +12,7 @@ import tenacity
 from toolveil.detect import Scan, Span
 from toolveil.detect.llm.client import Unavailable
 from toolveil.detect.llm.connection import Connection
-from toolveil.detect.llm.pieces import Piece, split
+from toolveil.detect.llm.pieces import Excerpt, Piece, excerpt_of, split
 from toolveil.detect.llm.prompt import Prompt
 from toolveil.detect.llm.replies import TYPED, InvalidReply, Reported, call_schema, read_reply
 from toolveil.detect.phrases import splits_a_word
@@ -38,6 +38,8 @@ class LLMStage:
         self._connection: Connection | None = Connection(settings, transport)
         self._connecting = threading.Lock()
         self.version = f"llm:{settings.model}:{settings.reply}:{self._prompt.digest}"
+        # A replay puts the excerpts of its recording here, so that the requests are those that were answered.
+        self.shown: Callable[[Scan, Excerpt], Excerpt] = lambda scan, excerpt: excerpt
         forks.register(in_child=self._after_fork)
 
     def _after_fork(self) -> None:
@@ -49,7 +51,9 @@ class LLMStage:
             self._connection.close()
 
     def detect(self, scan: Scan) -> list[Span]:
-        pieces = split(scan, self._settings.max_chars) if scan.tool.categories else []
+        pieces = (
+            split(scan, self.shown(scan, excerpt_of(scan)), self._settings.max_chars) if scan.tool.categories else []
+        )
         if not pieces:
             return []
         with self._connecting:

@@ -4,15 +4,24 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolveil.detect import Scan
+from toolveil.detect import Scan, Span
 from toolveil.payload import Edit, Field, Kind, jsontext
 from toolveil.payload.views import apply_edits
 from toolveil.placeholders import Numbering
 
 _OVERLAP = 200
 _HAS_TEXT = re.compile(r"[^\W_]")
+
+
+class Excerpt(NamedTuple):
+    """All that the rules and the tagger have to say about what the LLM is sent."""
+
+    # Shown as placeholders.
+    found: list[Span]
+    # What it is to read.
+    asked: list[Span]
 
 
 @dataclass(repr=False)
@@ -22,14 +31,18 @@ class Piece:
     fields: list[Field] = field(default_factory=list)
 
 
-def _shown_texts(scan: Scan) -> dict[Field, str]:
+def _shown_texts(scan: Scan, found: list[Span]) -> dict[Field, str]:
     numbering = Numbering()
     edits: defaultdict[Field, list[Edit]] = defaultdict(list)
-    for span in scan.spans:
+    for span in found:
         placeholder = numbering.typed(span.text, span.category, scan.placeholders_present)
         edits[span.field].append(Edit(span.start, span.end, placeholder))
     for each in scan.fields:
-        edits[each] += (Edit(start, end, "(base64)") for start, end in each.blobs if not scan.is_taken(each, start))
+        edits[each] += [
+            Edit(start, end, "(base64)")
+            for start, end in each.blobs
+            if not any(edit.start <= start < edit.end for edit in edits[each])
+        ]
     # A lone surrogate cannot be sent.
     return {each: apply_edits(each.text, edits[each]).encode(errors="replace").decode() for each in scan.fields}
 
@@ -44,16 +57,21 @@ def _render(node: Any, texts: dict[Field, str]) -> Any:
     return texts[node] if isinstance(node, Field) else node
 
 
-def split(scan: Scan, max_chars: int) -> list[Piece]:
-    """No pieces at all if there is no text left to read."""
+def excerpt_of(scan: Scan) -> Excerpt:
     unread = [
-        each
+        Span(each, 0, len(each.text), "", "")
         for each in scan.fields
         if each.kind is Kind.STRING and _HAS_TEXT.search(scan.unread(each)) and not scan.lies_in_claimed_blob(each)
     ]
+    return Excerpt(scan.spans, unread)
+
+
+def split(scan: Scan, excerpt: Excerpt, max_chars: int) -> list[Piece]:
+    """No pieces at all if there is no text left to read."""
+    unread = [span.field for span in excerpt.asked]
     if not unread:
         return []
-    texts = _shown_texts(scan)
+    texts = _shown_texts(scan, excerpt.found)
     outer = [each for each in unread if not each.inside]
     keys = [text for each, text in texts.items() if each.kind is Kind.KEY and text != each.text]
     if outer and len(keys) == len(set(keys)):  # else two keys would now read alike
