@@ -7,7 +7,7 @@ from typing import NamedTuple
 from toolveil import categories as c
 from toolveil.detect import SURE, Span
 from toolveil.detect.places import Place, Places, word_around
-from toolveil.detect.rules.context import is_named_harmless, kind_of_key
+from toolveil.detect.rules.context import HARMLESS_KEY, HARMLESS_WORDS, is_named_harmless, kind_of_key
 from toolveil.detect.rules.literals import NOTHING
 from toolveil.detect.rules.numbers import is_amount
 from toolveil.detect.rules.shapes import labelled_value
@@ -30,6 +30,14 @@ _LEAST = {
     Place.CODE: LeastScore(0, SURE, SURE),
     Place.STRUCTURE: LeastScore(0.8, 0.8, 0.8),  # a find here blocks the call
 }
+_WHERE = {
+    Place.PROSE: "in prose",
+    Place.ARGUMENT: "in a command or a configuration file",
+    Place.PATH: "in a path or a URL",
+    Place.QUOTED: "in a string of source code",
+    Place.CODE: "in code",
+    Place.STRUCTURE: "in a key or a number",
+}
 _FULL_NAME = re.compile(r"[^\W\d_]\.?[ ,_.+-]+[^\W\d_]")
 _CAPITALISED_WORDS = re.compile(r"[^\W\d_a-z]\S* (?:\S+ )*[^\W\d_a-z]")
 # The rules have read these, and left them on purpose: a private address, a login, a decimal.
@@ -45,10 +53,14 @@ _HAS_DIGIT = re.compile(r"\d")
 
 def believed(spans: Iterable[Span], fields: list[Field]) -> Iterator[Span]:
     places = Places(fields)
-    for span in spans:
-        place = places.of(span)
-        if span.score >= _least_score(span, place) and _has_its_shape(span, place) and not _is_something_else(span):
-            yield span
+    return (span for span in spans if not why_doubted(span, places.of(span)))
+
+
+def why_doubted(span: Span, place: Place) -> str:
+    """Empty if the find is believed."""
+    if span.score < (least := _least_score(span, place)):
+        return f"{_WHERE[place]} it takes a score of {least}"
+    return _as_something_else(span) if _has_its_shape(span, place) else f"{_WHERE[place]} it must have the usual shape"
 
 
 def _least_score(span: Span, place: Place) -> float:
@@ -72,22 +84,22 @@ def _has_its_shape(span: Span, place: Place) -> bool:
     return is_in_words or bool(labelled_value(span.category, span.field.text, span.start, span.end, ""))
 
 
-def _is_something_else(span: Span) -> bool:
+def _as_something_else(span: Span) -> str:
     text, category = span.field.text, span.category
     if span.text.lower() in NOTHING and span.text == text:
-        return True
+        return "it is a word for having no value"
     if category in (c.PERSON_NAME, c.ADDRESS, c.DATE_OF_BIRTH):
-        return False
+        return ""
     word = word_around(span)
     if category in _SETTLED_BY_RULES:
-        return bool(_SETTLED_BY_RULES[category].search(word))
+        return "the rules have read it, and left it" if _SETTLED_BY_RULES[category].search(word) else ""
     key = category == c.SECRET and _KEY_BEFORE.search(text, max(span.start - 60, 0), span.start)
     label = key[1] if key else span.field.label[-120:] if word == text else ""
     # A "reference" can be a passport's number, but a "page token" is no secret, however much it looks like one.
     if kind_of_key(label) == HARMLESS and (category == c.SECRET or span.score < SURE):
-        return True
+        return HARMLESS_KEY
     if not _HAS_DIGIT.search(span.text):
-        return False
-    return (
-        bool(_DECIMAL.fullmatch(word)) or is_amount(text, span.start) or is_named_harmless(text, span.start, category)
-    )
+        return ""
+    if _DECIMAL.fullmatch(word) or is_amount(text, span.start):
+        return "it reads as a decimal or an amount"
+    return HARMLESS_WORDS if is_named_harmless(text, span.start, category) else ""

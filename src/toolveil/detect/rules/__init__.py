@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from toolveil.detect import TAKEN, Scan, Span, blank
 from toolveil.detect.phrases import Phrases
 from toolveil.detect.rules.assignments import assignments
+from toolveil.detect.rules.clearing import Match, listening
 from toolveil.detect.rules.context import kind_of_key
 from toolveil.detect.rules.neighbours import kinds_from_neighbours, word_lists
 from toolveil.detect.rules.network import emails, ip_addresses
 from toolveil.detect.rules.numbers import birth_dates, labelled_numbers, shaped_numbers
 from toolveil.detect.rules.secrets import CODE_WORD, LINK, one_time_codes, passwords_in_prose, secrets
-from toolveil.detect.rules.shapes import Match, labelled_value
+from toolveil.detect.rules.shapes import labelled_value
 from toolveil.detect.rules.signs import Signs
 from toolveil.detect.rules.tables import tables
 from toolveil.payload import Field
@@ -66,6 +67,15 @@ class Rules:
                 yield Span(field, start, end, category, "rules", rule=rule)
         if fields is None or scan.spans:
             yield from self._across_words(scan)
+
+    def near_misses(self, scan: Scan) -> Iterator[tuple[Span, str]]:
+        """What the rules weigh and leave, in the text that nothing has claimed, each with the reason."""
+        kinds = kinds_from_neighbours(scan.fields)
+        for index, field in enumerate(scan.fields):
+            with listening() as heard:
+                self.find(scan.remaining(field), kinds.get(index) or kind_of_key(field.label[-120:]))
+            for (start, end, category, rule), why in heard:
+                yield Span(field, start, end, category, "rules", rule=rule), why
 
     def find(self, text: str, key_kind: str | None = None) -> list[Match]:
         """Each rule sees the text with earlier finds blanked out, so the matches never overlap."""

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from toolveil.categories import SECRET
+from toolveil.detect.rules.clearing import Match, cleared
 from toolveil.detect.rules.context import kind_of_key, words_in
-from toolveil.detect.rules.literals import is_a_name, is_made_of_words
-from toolveil.detect.rules.shapes import Match, labelled_value
+from toolveil.detect.rules.literals import A_NAME, is_a_name, is_made_of_words
+from toolveil.detect.rules.shapes import labelled_value
 from toolveil.detect.rules.vocabulary import CODE, HARMLESS, PIN, TOKEN, TYPES
 
 _RULE = "assignment"
@@ -96,7 +97,11 @@ def assignments(text: str, key_kind: str | None) -> Iterator[Match]:
         # Where any other kind of value ends is not certain, so the number rules and the tagger decide.
         elif kind in _SECRET_KINDS and position == separator.end():
             has_sections = bool(_SECTION.search(text)) if has_sections is None else has_sections
-            found = labelled_value(kind, text, position, _end_of_bare(text, key_start, separator, has_sections), _RULE)
+            if not (bare := _BARE.match(text, position)):
+                continue
+            if (end := _end_of_bare(bare, key_start, separator, has_sections)) == position:
+                cleared((*bare.span(), SECRET, _RULE), "without quotes, it reads as code or as a word of a sentence")
+            found = labelled_value(kind, text, position, end, _RULE)
         else:
             continue
         if found:
@@ -109,7 +114,10 @@ def assignments(text: str, key_kind: str | None) -> Iterator[Match]:
 
 def _named(key: str, kind: str | None, text: str, start: int, end: int) -> Match | None:
     found = labelled_value(kind, text, start, end, _RULE)
-    return None if found and found[2] == SECRET and is_a_name(text[found[0] : end], key) else found
+    if found and found[2] == SECRET and is_a_name(text[found[0] : end], key):
+        cleared(found, A_NAME)
+        return None
+    return found
 
 
 def _line_up_to(text: str, position: int) -> str:
@@ -135,11 +143,10 @@ def _end_of_string(text: str, quote: re.Match[str]) -> int:
     return end
 
 
-def _end_of_bare(text: str, key_start: int, separator: re.Match[str], has_sections: bool) -> int:
+def _end_of_bare(bare: re.Match[str], key_start: int, separator: re.Match[str], has_sections: bool) -> int:
     """Where a secret with no quotes ends. Its start, if what stands there is code or a word of a sentence."""
+    text = bare.string
     start, sign, key = separator.end(), separator[0], text[key_start : separator.start()].strip(" \t\"']")
-    if not (bare := _BARE.match(text, start)):
-        return start
     before, value, end = _line_up_to(text, key_start), bare[0], bare.end()
     is_alone = not before.strip(" \t-") and bool(_END_OF_LINE.match(text, end))
     # A variable or an option in a shell, or a part of a connection string. There, only a call is code.

@@ -8,6 +8,9 @@ from toolveil.detect.rules import vocabulary
 from toolveil.detect.rules.vocabulary import EVERYDAY, HARMLESS, THING
 from toolveil.support.letters import word_pattern
 
+HARMLESS_KEY = "its key names something harmless, such as an order or an id"
+HARMLESS_WORDS = "the words before it name something harmless, such as an order or an id"
+
 _CAMEL_HUMP = re.compile(r"[A-Z](?:(?<=[a-z].)|(?<=[A-Z].)(?=[a-z]{2}))")
 _ACCENT = re.compile(r"[\u0300-\u036f\u093c]")
 _WORD = re.compile(word_pattern(digits_apart=False))

@@ -8,6 +8,7 @@ from toolveil.detect.rules.context import kinds_in, words_in
 from toolveil.detect.rules.vocabulary import CODE, PIN, TOKEN
 
 NOTHING = frozenset(vocabulary.NOTHING.split(","))
+A_NAME = "it reads as the name of a secret, or a stand-in for one"
 _STAND_INS = frozenset(vocabulary.STAND_INS.split())
 _SECRET_KINDS = frozenset({SECRET, PIN, TOKEN, CODE})
 
@@ -46,21 +47,23 @@ _ONE_WORD = re.compile(r"[A-Z][a-z]+[:*]?")
 _LONGEST = 300
 
 
-def is_literal(value: str) -> bool:
-    """Whether a value, in a place for a secret, can be the secret itself."""
+def why_no_literal(value: str) -> str:
+    """Empty if a value, in a place for a secret, can be the secret itself."""
     if len(value) > _LONGEST:
-        return True
+        return ""
     if len(value) < 3 or value.lower() in NOTHING or _NO_VALUE.fullmatch(value) or _DUMMY.search(value):
-        return False
+        return "it reads as a dummy, a reference or a pattern"
     around, holes = _HOLE.subn("", value)
-    if (holes and _AROUND_HOLES.fullmatch(around)) or _PATH.fullmatch(value) or _SENTENCE.fullmatch(value):
-        return False
+    if holes and _AROUND_HOLES.fullmatch(around):
+        return "it reads as a template or a variable"
+    if _PATH.fullmatch(value) or _SENTENCE.fullmatch(value):
+        return "it reads as a file's path or a sentence"
     if _CONSTANT.fullmatch(value) and is_made_of_words(value):
-        return not _mentions_a_secret(value)
+        return A_NAME if _mentions_a_secret(value) else ""
     # "Confirm password" is a form's caption, but "MyPassword" and "Top secret garden" may be what was typed there.
     is_caption = _CAPTION.fullmatch(value) and (" " in value or not value.isascii() or _ONE_WORD.fullmatch(value))
     weak = "" if not is_caption or _STAND_INS.issuperset(words_in(value)) else "secret"
-    return not (is_caption and _SECRET_KINDS.intersection(kinds_in(value, but=weak)))
+    return "it reads as a caption" if is_caption and _SECRET_KINDS.intersection(kinds_in(value, but=weak)) else ""
 
 
 def is_a_name(value: str, key: str) -> bool:

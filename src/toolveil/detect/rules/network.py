@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from toolveil.categories import ADDRESS, EMAIL, IP_ADDRESS, PERSON_NAME
+from toolveil.detect.rules.clearing import Match, cleared
 from toolveil.detect.rules.context import kind_before, words_in
-from toolveil.detect.rules.shapes import Match
 from toolveil.detect.rules.vocabulary import HARMLESS, ROLES
 from toolveil.support.letters import MARKS, UNSPACED, WORD_CHAR
 
@@ -57,8 +57,8 @@ def emails(text: str, key_kind: str | None) -> Iterator[Match]:
             end -= 1
         local = _LOCAL_PART_REVERSED.match(text[max(at - 128, 0) : at][::-1])
         start = at - len(local[0].rstrip(".+%-'’")) if local else at
-        if start < at and _is_mailbox(text, start, at, end):
-            yield start, end, EMAIL, "email"
+        if start < at and not cleared(email := (start, end, EMAIL, "email"), _why_no_mailbox(text, start, at, end)):
+            yield email
             name = text.endswith("<", 0, start) and _DISPLAY_NAME.search(text, max(start - 64, 0), start)
             if name and _is_named_after(name[1], text[start:at], domain[0]):
                 yield name.start(1), name.start(1) + len(name[1].rstrip()), PERSON_NAME, "email-display-name"
@@ -66,16 +66,16 @@ def emails(text: str, key_kind: str | None) -> Iterator[Match]:
         yield from ((*match.span(), EMAIL, "email-spelled") for match in _SPELLED_EMAIL.finditer(text))
 
 
-def _is_mailbox(text: str, start: int, at: int, end: int) -> bool:
+def _why_no_mailbox(text: str, start: int, at: int, end: int) -> str:
     domain, before = text[at:end], text[max(start - 160, 0) : start]
-    if _NO_DOMAIN.fullmatch(domain) or text[start:at] in _SYSTEM_ACCOUNTS or _LOGIN_AFTER.match(text, end):
-        return False
+    if _NO_DOMAIN.fullmatch(domain):
+        return "what follows the @ reads as a version, a file or code"
     if not _COMMON_ENDING.search(domain) and (_AFTER_OPERAND.match(text, end) or _is_operand(before, text[start:at])):
-        return False
-    may_be_login = "s" in before or "://" in before
-    return not (
-        may_be_login and (_LOGIN_BEFORE.search(before) or (text.startswith(":", end) and _COPIES.search(before)))
-    )
+        return "it reads as an expression in code"
+    is_login = text[start:at] in _SYSTEM_ACCOUNTS or bool(_LOGIN_AFTER.match(text, end))
+    if not is_login and ("s" in before or "://" in before):
+        is_login = bool(_LOGIN_BEFORE.search(before) or (text.startswith(":", end) and _COPIES.search(before)))
+    return "it reads as a login to a host" if is_login else ""
 
 
 def _is_operand(before: str, local: str) -> bool:
@@ -127,12 +127,14 @@ def ip_addresses(text: str, key_kind: str | None) -> Iterator[Match]:
             continue
         if found.endswith("::") and found.count(":") < 4:  # the prefix of a whole provider
             continue
+        why = ""
         if not any(address in network for network in _DOCUMENTATION):
             if not address.is_global or address.is_multicast or _PUBLIC_RESOLVERS.fullmatch(found):
-                continue
-            if address.version == 4 and _is_version(text, start, found, key_kind):
-                continue
-        yield start, start + len(found), IP_ADDRESS, "ip-address"
+                why = "it is a private or reserved address, or a public resolver's"
+            elif address.version == 4 and _is_version(text, start, found, key_kind):
+                why = "it reads as a version or a section's number"
+        if not cleared(ip := (start, start + len(found), IP_ADDRESS, "ip-address"), why):
+            yield ip
 
 
 def _is_version(text: str, start: int, found: str, key_kind: str | None) -> bool:

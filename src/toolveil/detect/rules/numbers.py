@@ -10,9 +10,10 @@ from stdnum import luhn, numdb
 from stdnum.iso7064 import mod_97_10
 
 from toolveil import categories as c
-from toolveil.detect.rules.context import is_named_harmless, kind_before
+from toolveil.detect.rules.clearing import Match, cleared
+from toolveil.detect.rules.context import HARMLESS_KEY, HARMLESS_WORDS, is_named_harmless, kind_before
 from toolveil.detect.rules.national_ids import NATIONAL_IDS, passes
-from toolveil.detect.rules.shapes import DATE, Match, count_digits, is_phone, labelled_value
+from toolveil.detect.rules.shapes import DATE, count_digits, is_phone, labelled_value
 from toolveil.detect.rules.signs import Signs
 from toolveil.detect.rules.vocabulary import HARMLESS, PIN
 
@@ -105,6 +106,7 @@ _SIGNS = Signs(rf"(?:^|[^A-Za-z\d])(?:{shape.pattern})(?:$|[^A-Za-z\d])" for sha
 # The stretches of a text that have enough digits to be worth every shape's search.
 _DIGITS = re.compile(r"\d(?:\D{0,7}+\d){3,}+")
 _SHORTEST_SHAPE = 9  # in characters
+_INVALID = "it has the shape, but its check digit, prefix or length is not valid"
 _MORE_DIGITS_BEFORE = re.compile(r"(?<![\d:/.-])\d{3,4} $")
 _MORE_DIGITS_AFTER = re.compile(r" \d{4}(?![\d:/.-])")
 _HEX_GROUP = re.compile(r"(?<![\w-])\d(?=\d{0,2}[A-F])[\dA-F]{3}(?![\w-])")
@@ -140,9 +142,10 @@ def shaped_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
             for match in pattern.finditer(text, first, last):
                 length = shape.check(match[0]) if shape.check else True
                 start = match.start()
-                end = match.end() if length is True else start + length
-                if length and not _is_explained_away(text, start, end, shape, key_kind):
-                    yield from _with_card_code(text, (start, end, shape.category, shape.rule))
+                end = match.end() if length is True or not length else start + length
+                why = _explained_away(text, start, end, shape, key_kind) if length else _INVALID
+                if not cleared(found := (start, end, shape.category, shape.rule), why):
+                    yield from _with_card_code(text, found)
 
 
 def is_amount(text: str, start: int) -> bool:
@@ -150,23 +153,25 @@ def is_amount(text: str, start: int) -> bool:
     return bool(_AMOUNT.match(text, start - text.endswith("+", 0, start)))
 
 
-def _is_explained_away(text: str, start: int, end: int, shape: Shape, key_kind: str | None) -> bool:
+def _explained_away(text: str, start: int, end: int, shape: Shape, key_kind: str | None) -> str:
+    """Why a valid number is something else. Empty if it is not."""
     is_whole = end - start == len(text)
     if " " in text[start:end] and len(_HEX_GROUP.findall(text, max(start - 50, 0), end + 50)) > 1:
-        return shape.category != c.BANK_ACCOUNT and text[start] != "+"  # in a table of code points
+        return "it stands in a table of code points" if shape.category != c.BANK_ACCOUNT and text[start] != "+" else ""
     if shape.certain:
         is_announced = text[start + 1 : end].isdigit() and _BEFORE_AMOUNT.search(text, max(start - 20, 0), start)
-        return bool(is_announced or ((key_kind == HARMLESS or not is_whole) and is_amount(text, start)))
+        is_sum = is_announced or ((key_kind == HARMLESS or not is_whole) and is_amount(text, start))
+        return "it reads as an amount" if is_sum else ""
     if key_kind == HARMLESS and is_whole:
-        return True
+        return HARMLESS_KEY
     if text[start] == "0" and _AMONG_BYTES.match(text, max(start - 3, 0)):
-        return True
+        return "it stands among hexadecimal bytes"
     # Groups of four from the middle of a tracking number. Cards are exempt: two may stand side by side.
     in_longer_run = _MORE_DIGITS_AFTER.match(text, end) or _MORE_DIGITS_BEFORE.search(text, max(start - 6, 0), start)
     if (shape.category == c.GOVERNMENT_ID or text[start] == "0") and " " in text[start:end] and in_longer_run:
-        return True
+        return "it is part of a longer number"
     is_unmistakable = text[start] == "(" or (shape.category == c.CREDIT_CARD and not text[start:end].isdigit())
-    return is_named_harmless(text, start, shape.category, is_unmistakable=is_unmistakable)
+    return HARMLESS_WORDS if is_named_harmless(text, start, shape.category, is_unmistakable=is_unmistakable) else ""
 
 
 _CODE = re.compile(
@@ -215,12 +220,18 @@ def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
         ):
             start += word.end()  # in "MRN 4471920" the capitals are the label; in "passport AB 123456" they are not
         kind, distance = kind_before(text, start)
-        if kind not in _LABELLED or distance > _LABELLED[kind][0] or digits < _LABELLED[kind][1]:
+        if kind not in _LABELLED:
             continue
+        most_words, fewest_digits = _LABELLED[kind]
+        why = "its label is too far away" if distance > most_words else ""
         # `reset_pin_6284` is a name, and `state_id = "9092cda8-...` a UUID.
         if (kind == PIN and (text[start - 1] == "_" or not text[start:end].isdigit())) or _UUID.match(text, start):
-            continue
-        if found := labelled_value(kind, text, start, end, "labelled-number"):
+            why = "it reads as an identifier"
+        if digits < fewest_digits:
+            why = "it has the label, but too few digits"
+        if why:
+            cleared((start, end, c.SECRET if kind == PIN else kind, "labelled-number"), why)
+        elif found := labelled_value(kind, text, start, end, "labelled-number"):
             yield from _with_card_code(text, found)
 
 
@@ -228,6 +239,7 @@ def birth_dates(text: str, key_kind: str | None) -> Iterator[Match]:
     for region in _DIGITS.finditer(text) if _LETTER.search(text) else ():
         for match in DATE.finditer(text, max(region.start() - 26, 0), region.end() + 2):
             start = match.start()
-            is_labelled = start and kind_before(text, start, most_words=2)[0] == c.DATE_OF_BIRTH
-            if is_labelled and not _BOUND.search(text, max(start - 10, 0), start):  # a query's range is no one's
-                yield *match.span(), c.DATE_OF_BIRTH, "birth-date"
+            if start and kind_before(text, start, most_words=2)[0] == c.DATE_OF_BIRTH:
+                why = "it bounds a query's range" if _BOUND.search(text, max(start - 10, 0), start) else ""
+                if not cleared(date := (*match.span(), c.DATE_OF_BIRTH, "birth-date"), why):
+                    yield date

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from toolveil.categories import SECRET
+from toolveil.detect.rules.clearing import Match, cleared
 from toolveil.detect.rules.context import kind_before
-from toolveil.detect.rules.literals import is_a_name, is_literal
-from toolveil.detect.rules.shapes import ONE_TIME_CODE, Match
+from toolveil.detect.rules.literals import A_NAME, is_a_name, why_no_literal
+from toolveil.detect.rules.shapes import ONE_TIME_CODE
 from toolveil.detect.rules.vendors import vendor_keys
 from toolveil.detect.rules.vocabulary import CODE, PIN
 
@@ -73,8 +74,9 @@ def secrets(text: str, key_kind: str | None) -> Iterator[Match]:
         found += (("cookie", value) for value in _COOKIE_VALUE.finditer(text, *header.span()))
     for rule, match in found:
         group = match.lastindex or 0
-        if is_literal(match[group]) and not is_a_name(match[group], ""):
-            yield *match.span(group), SECRET, rule
+        why = why_no_literal(match[group]) or (A_NAME if is_a_name(match[group], "") else "")
+        if not cleared(secret := (*match.span(group), SECRET, rule), why):
+            yield secret
 
 
 _PASSWORD_LIKE = re.compile(
@@ -94,13 +96,10 @@ def passwords_in_prose(text: str, key_kind: str | None) -> Iterator[Match]:
         start, value = match.start(), match[0].rstrip(".,;)")
         is_announced = _LINK.search(text, max(start - 10, 0), start) and kind_before(text, start, 1)[0] == SECRET
         # `password: ...` as a key is for `assignments`, which can tell a literal from a variable.
-        if (
-            is_announced
-            and not _AS_KEY.search(text, max(start - 60, 0), start)
-            and not _IN_CODE.fullmatch(value)
-            and is_literal(value)
-        ):
-            yield start, start + len(value), SECRET, "password-in-prose"
+        if is_announced and not _AS_KEY.search(text, max(start - 60, 0), start):
+            secret = start, start + len(value), SECRET, "password-in-prose"
+            if not cleared(secret, "it reads as code" if _IN_CODE.fullmatch(value) else why_no_literal(value)):
+                yield secret
 
 
 # Each label of a one-time code has one of these.

@@ -7,13 +7,11 @@ import phonenumbers
 
 from toolveil import categories as c
 from toolveil.detect import TAKEN
+from toolveil.detect.rules.clearing import Match, cleared
 from toolveil.detect.rules.context import kind_of_key
-from toolveil.detect.rules.literals import NOTHING, is_literal, is_made_of_words
+from toolveil.detect.rules.literals import NOTHING, is_made_of_words, why_no_literal
 from toolveil.detect.rules.vocabulary import CODE, DIALLED, PIN, TOKEN
 from toolveil.support.letters import MARKS
-
-# Start, end, category and the name of the rule.
-Match = tuple[int, int, str, str]
 
 _MONTH = (
     r"(?:jan|ene|gen|sty|oca|feb|f[eé]v|lut|şub|m[aä]r|maa|a[pbv]r|kwi|nis|ma[yigj]|mei|ju[nli]|giu|lug|cze|lip|haz|tem"
@@ -127,18 +125,21 @@ def labelled_value(kind: str | None, text: str, start: int, end: int, rule: str)
     if kind in (c.SECRET, TOKEN):
         skipped = scheme.end() if (scheme := _SCHEME.match(value)) else 0
         is_certain = kind == c.SECRET or skipped or _is_random(value[:200])
-        return (start + skipped, end, c.SECRET, rule) if is_certain and is_literal(value[skipped:]) else None
-    if len(value) > 200:
+        why = why_no_literal(value[skipped:]) if is_certain else "it does not look random enough for a token"
+        return None if cleared(secret := (start + skipped, end, c.SECRET, rule), why) else secret
+    if len(value) > 200 or (kind not in _FITS and kind != c.ADDRESS):
         return None
-    if kind == c.ADDRESS:
-        street = _street(value)
-        return (start + street[0], start + street[1], kind, rule) if street else None
-    if kind not in _FITS or not _FITS[kind](value):
+    category = _CATEGORIES.get(kind, kind)
+    if kind == c.ADDRESS and (street := _street(value)):
+        return start + street[0], start + street[1], kind, rule
+    if kind == c.ADDRESS or not _FITS[kind](value):
+        cleared((start, end, category, rule), "it has the label, but not the shape")
         return None
     if kind == c.PERSON_NAME and kind_of_key(value) == kind:
-        return None  # a form's caption, or the name of a column: "first_name": "First Name"
+        cleared((start, end, category, rule), "it reads as a caption")  # "first_name": "First Name"
+        return None
     if kind == c.PERSON_NAME and (title := _TITLE.match(value)):
         start += title.end()
     if kind == c.DATE_OF_BIRTH and (date := DATE.match(value)):
         end = start + date.end()
-    return start, end, _CATEGORIES.get(kind, kind), rule
+    return start, end, category, rule

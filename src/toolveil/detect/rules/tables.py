@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from toolveil.detect.rules.clearing import Match
 from toolveil.detect.rules.context import kind_of_key
-from toolveil.detect.rules.shapes import SHAPED_KINDS, Match, labelled_value
+from toolveil.detect.rules.shapes import SHAPED_KINDS, labelled_value
 
 _RULE = "table-column"
 _Cells = list[tuple[int, int]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from toolveil.categories import SECRET
-from toolveil.detect.rules.shapes import Match
+from toolveil.detect.rules.clearing import Match
 from toolveil.detect.rules.signs import Signs
 
 # A letter or digit, a hexadecimal digit, a character that is safe in a URL, and one of base64.
