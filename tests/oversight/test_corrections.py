@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.oversight.people import EMAIL, desk_for, everything_stored, hold, outcomes, rows
 from toolveil import Blocked, Cause
 from toolveil.errors import Refused
-from toolveil.oversight.review.desk import Piece
+from toolveil.oversight.review.rows import Piece
 from toolveil.store.tables import audit_originals
 
 LAYERS = {

@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Calls that wait for a person. All but `list` need TOOLVEIL_KEY.", no_args_is_help=True)
 
 IdArgument = Annotated[str, typer.Argument(help="The call's id, as `list` shows it.")]
-_STYLES = {"": "", "placeholder": "bold magenta", "passed": "bold black on yellow", "restored": "bold white on red"}
+_STYLES = {
+    "": "",
+    "placeholder": "bold magenta",
+    "passed": "bold black on yellow",
+    "restored": "bold white on red",
+    "literal": "bold italic",
+}
 
 
 @app.command("list")
@@ -102,7 +108,7 @@ def _print(shown: "Shown") -> None:
     terminal.print(one_line(item.reason))
     for number, path, pieces in shown.fields:
         text = (Text(one_line(piece.text), _STYLES[piece.mark]) for piece in pieces)
-        terminal.print(Text.assemble((f"{number:4} {one_line(path)}: ", "cyan"), *text))
+        terminal.print(Text.assemble((f"{'' if number is None else number:4} {one_line(path)}: ", "cyan"), *text))
     for finding in shown.findings:
         if finding.action == "passed":
             terminal.print(one_line(f"the policy lets the real {finding.category} at {finding.path} through"))

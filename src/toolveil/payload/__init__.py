@@ -42,7 +42,8 @@ class Payload:
         self.arguments = arguments
         self.fields: list[Field] = []
         self.attachments: list[tuple[Field, Attachment]] = []
-        self.booleans: list[Path] = []
+        # Booleans, nulls, empty lists and empty objects, each with the number of fields before it.
+        self.textless: list[tuple[int, Path, Any]] = []
         self._count = ValueCount()
         self._keys_without_layers: set[str] = set()
         # The arguments with JSON strings opened, and a `Field` in place of each key, string and number.
@@ -55,16 +56,16 @@ class Payload:
     def _walk(self, value: Any, path: Path, label: str, source: _Source, inside: _Inside) -> Any:
         if isinstance(value, str):
             return self._open(value, source(value) if source else None, STRING, path, label, inside)
-        if value is None:
-            return None
-        if isinstance(value, bool):
-            self.booleans.append(path)
+        if value is None or isinstance(value, bool):
+            self.textless.append((len(self.fields), path, value))
             return value
         if isinstance(value, (int, float)):
             view = source("") if source else None
             text = view.text if view else jsontext.number_text(value)
             self.fields.append(field := Field(text, NUMBER, path, label, view, inside))
             return field
+        if isinstance(value, (dict, list, tuple)) and not value:
+            self.textless.append((len(self.fields), path, value))
         if isinstance(value, dict):
             self._count.add(2 * len(value), len(path))
             members = {}

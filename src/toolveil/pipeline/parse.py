@@ -72,4 +72,5 @@ def _forbidden(request: Request, scan: Scan) -> Iterator[tuple[Path, str]]:
     for entry in tool.block:
         if not entry.categories:
             filled = [field.path for field in scan.fields if field.kind is not Kind.KEY and field.text]
-            yield from ((path, "") for path in filled + scan.payload.booleans if entry.covers_path(path))
+            filled += [path for _, path, value in scan.payload.textless if isinstance(value, bool)]
+            yield from ((path, "") for path in filled if entry.covers_path(path))

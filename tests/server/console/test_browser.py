@@ -33,7 +33,7 @@ def test_a_tool_receives_exactly_what_the_reviewer_approved(page, server, accoun
         expect(page.locator("#reason")).to_contain_text("EMAIL")
         assert "mira@" not in page.content()
 
-        word = page.locator("#call dd").first.evaluate(WORD_ON_SCREEN, "Zorbo")
+        word = page.locator("#call dd div").first.evaluate(WORD_ON_SCREEN, "Zorbo")
         page.mouse.dblclick(word["x"] + word["width"] / 2, word["y"] + word["height"] / 2)
         expect(page.get_by_label("Select text above")).to_have_value("Zorbo")
         click(page, "Redact")
@@ -114,7 +114,10 @@ def test_hidden_characters_are_shown_and_can_be_selected(page, server, hold):
     page.goto("/console/queue")
     expect(page.locator("#call .code")).to_have_text(["U+0007", "U+202E", "U+200B", "U+3164"])
     assert not set("\u202e\u200b\x07\u3164") & set(page.content())
-    page.locator("#exact").evaluate("(pre) => getSelection().setBaseAndExtent(pre, 2, pre.childNodes[4], 2)")
+    page.get_by_text("The same as JSON").click()
+    page.locator("#exact").evaluate(
+        "({lastElementChild: s}) => getSelection().setBaseAndExtent(s, 2, s.childNodes[4], 2)"
+    )
     expect(page.get_by_label("Select text above")).to_have_value("Zor\u200bbo")
     click(page, "Redact")
     click(page, "Approve")

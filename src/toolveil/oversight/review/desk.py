@@ -1,19 +1,17 @@
 """The reviewer's side of the queue. Nothing here can reach a call's originals."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from toolveil import categories
 from toolveil.call import Finding
-from toolveil.detect import Span
 from toolveil.errors import Blocked, Conflict, Refused
 from toolveil.oversight.access import require, signed
 from toolveil.oversight.review.golden import golden_case
-from toolveil.payload import Field, Kind, jsontext
-from toolveil.payload.fields import show_path
+from toolveil.oversight.review.rows import Row, rows_of
+from toolveil.payload import jsontext
 from toolveil.pipeline.draft import Draft, exact_spans, throwaway_issuer
 from toolveil.pipeline.record import sealed_values
 from toolveil.pipeline.review_queue import Item, Queue, review_entry
@@ -25,27 +23,12 @@ from toolveil.store.notes import Notes
 from toolveil.store.tables import notes
 
 
-class Piece(NamedTuple):
-    text: str
-    # "passed" is a real value that the policy lets this tool have, and "restored" a token whose value it will get.
-    mark: Literal["", "placeholder", "passed", "restored"] = ""
-    category: str = ""
-
-
-class ShownField(NamedTuple):
-    """A string or number as the tool will read it, with its encodings undone."""
-
-    number: int
-    path: str
-    pieces: list[Piece]
-
-
 @dataclass(frozen=True, slots=True)
 class Shown:
     item: Item
     # As JSON text, as it would be released but for the tokens that are then restored.
     arguments: str = field(repr=False)
-    fields: list[ShownField] = field(repr=False)
+    fields: list[Row] = field(repr=False)
     findings: tuple[Finding, ...]
     # What `Desk.redact` accepts for this call.
     categories: tuple[str, ...]
@@ -65,7 +48,7 @@ class Desk:
         item, draft = self._open(id)
         scan = draft.scan()
         passed, restored = exact_spans(scan.fields, draft.passed), draft.restored_spans(scan)
-        fields = shown_fields(scan.fields, draft.placeholder_spans(scan), passed, restored)
+        fields = rows_of(scan.payload, draft.placeholder_spans(scan), passed, restored)
         return Shown(item, jsontext.dumps(draft.arguments), fields, draft.findings, tuple(draft.policy.all_categories))
 
     def redact(
@@ -128,29 +111,3 @@ def _as_refusal() -> Iterator[None]:
         yield
     except Blocked as problem:
         raise Refused(problem.reason) from None
-
-
-def shown_fields(
-    places: list[Field], placeholders: Iterable[Span], passed: Iterable[Span] = (), restored: Iterable[Span] = ()
-) -> list[ShownField]:
-    marks: defaultdict[Field, list[tuple[Span, Any]]] = defaultdict(list)
-    for mark, spans in (("restored", restored), ("placeholder", placeholders), ("passed", passed)):
-        for span in spans:
-            marks[span.field].append((span, mark))
-    return [
-        ShownField(number, show_path(place.path, {}), list(_pieces(place.text, marks[place])))
-        for number, place in enumerate(places)
-        if place.kind is not Kind.KEY
-    ]
-
-
-def _pieces(text: str, marks: list[tuple[Span, Any]]) -> Iterator[Piece]:
-    position = 0
-    for span, mark in sorted(marks, key=lambda marked: marked[0].start):
-        if span.start > position:
-            yield Piece(text[position : span.start])
-        if span.start >= position:
-            yield Piece(span.text, mark, span.category)
-            position = span.end
-    if position < len(text):
-        yield Piece(text[position:])

@@ -1,7 +1,6 @@
 """Rendering. Every reply of the console passes through here, and so does every piece of text on a page."""
 
 import asyncio
-import re
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime, tzinfo
 from typing import Any
@@ -11,12 +10,13 @@ import jinja2
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
-from markupsafe import Markup, escape
 from starlette.exceptions import HTTPException
 
 from toolveil.errors import Conflict, Forbidden, NotFound, Refused, StoreError
 from toolveil.oversight.trail.overview import REACHED
+from toolveil.server.console import text
 from toolveil.store.tables import now
+from toolveil.support.direction import direction
 from toolveil.support.logs import log
 
 _HEADERS = {
@@ -29,30 +29,11 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 _STATUS = {NotFound: 404, Forbidden: 403, Conflict: 409}
-_BEYOND_ASCII = re.compile(r"[^\t\n -~]")
-# Python calls these printable, though they show as nothing: fillers, variation selectors, the empty Braille cell.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 class SignInFirst(Exception):
     """The request has no valid session."""
-
-
-def _with_codes(text: str, form: str) -> str:
-    def shown(match: re.Match[str]) -> str:
-        return match[0] if match[0].isprintable() and not _BLANK.match(match[0]) else form.format(ord(match[0]))
-
-    return _BEYOND_ASCII.sub(shown, text)
-
-
-def _plain(value: Any) -> Any:
-    """For all that a template writes, also into attributes: no character may hide or reorder others."""
-    return _with_codes(value, "[U+{:04X}]") if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _payload(text: str) -> Markup:
-    return Markup(_with_codes(str(escape(text)), '<span class="code">U+{:04X}</span>'))
 
 
 def moment(at: int, zone: tzinfo = UTC) -> datetime:
@@ -81,14 +62,17 @@ def link(page: str, **query: Any) -> str:
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
-    finalize=_plain,
+    finalize=text.plain,
     undefined=jinja2.StrictUndefined,
     auto_reload=False,
     trim_blocks=True,
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
-    "payload": _payload,
+    "payload": text.payload,
+    "exact_json": text.exact_json,
+    "paragraphs": text.paragraphs,
+    "direction": direction,
     "moment": moment,
     "distance": _distance,
     "tone": tone,

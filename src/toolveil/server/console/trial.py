@@ -10,7 +10,7 @@ from fastapi import Response
 from toolveil.errors import Blocked, ConfigError, Refused, StoreError
 from toolveil.formats.callfile import read_records
 from toolveil.formats.calls import ToolCall, read_call
-from toolveil.oversight.review.desk import shown_fields
+from toolveil.oversight.review.rows import rows_of
 from toolveil.payload import Payload, jsontext
 from toolveil.pipeline.draft import exact_spans
 from toolveil.policy import Policy
@@ -77,7 +77,7 @@ def _try(policy: Policy, given: ToolCall) -> dict[str, Any]:
     written.pop("0", None)  # a reshaped number, which cannot be told from other zeros
     fields = []
     with suppress(Blocked):  # a bypassed or observed call goes on even if it cannot be read
-        places = Payload(call.arguments).fields
-        fields = shown_fields(places, exact_spans(places, written))
+        payload = Payload(call.arguments)
+        fields = rows_of(payload, exact_spans(payload.fields, written))
     facts = {"fields": fields, "arguments": jsontext.dumps(call.arguments), "findings": call.findings}
     return facts | {"status": "held" if is_held else call.status}

@@ -1,0 +1,52 @@
+"""Users' text on a page: nothing in it is hidden, and it reads in the order in which it was written."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from toolveil.oversight.review.rows import Piece
+from toolveil.support.direction import Direction, direction
+
+_BEYOND_ASCII = re.compile(r"[^\t\n -~]")
+# Python calls these printable, though they show as nothing: fillers, variation selectors, the empty Braille cell.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_LINE = re.compile(r".*\n|.+")
+_JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")')
+
+
+def _with_codes(text: str, form: str) -> str:
+    def shown(match: re.Match[str]) -> str:
+        return match[0] if match[0].isprintable() and not _BLANK.match(match[0]) else form.format(ord(match[0]))
+
+    return _BEYOND_ASCII.sub(shown, text)
+
+
+def plain(value: Any) -> Any:
+    """For all that a template writes, also into attributes: no character may hide or reorder others."""
+    return _with_codes(value, "[U+{:04X}]") if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def payload(text: str) -> Markup:
+    return Markup(_with_codes(str(escape(text)), '<span class="code">U+{:04X}</span>'))
+
+
+def exact_json(text: str) -> Markup:
+    """Each string is set apart, so that neither its neighbours nor the punctuation are drawn into its direction."""
+    apart = Markup('<bdi dir="{}">{}</bdi>')
+    parts = _JSON_STRING.split(text)
+    return Markup().join(payload(p) if p.isascii() else apart.format(direction(p), payload(p)) for p in parts)
+
+
+def paragraphs(pieces: Iterable[Piece]) -> Iterator[tuple[Direction, list[Piece]]]:
+    """Runs of lines that read the same way."""
+    lines: list[list[Piece]] = [[]]
+    for piece in pieces:
+        for text in _LINE.findall(piece.text):
+            lines[-1].append(piece._replace(text=text))
+            if text.endswith("\n"):
+                lines.append([])
+    for way, run in groupby(filter(None, lines), lambda line: direction(" ".join(p.text for p in line if not p.mark))):
+        yield way, [piece for line in run for piece in line]
