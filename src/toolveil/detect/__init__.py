@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Field, Payload
@@ -40,6 +40,14 @@ class Span(NamedTuple):
         return self.field.layer.original(self.start, self.end) if self.field.layer else self.text
 
 
+class Doubt(NamedTuple):
+    """A find of the tagger's that is not, or not yet, among the spans."""
+
+    span: Span
+    # Why it is left as it is. Empty while it stands, and only waits for the referee.
+    cleared_by: Literal["", "threshold", "evidence", "referee"]
+
+
 class Scan:
     """One call's fields and the spans found in them so far. The first span to claim a character keeps it."""
 
@@ -56,6 +64,7 @@ class Scan:
         self.payload = payload
         self.fields = payload.fields if fields is None else fields
         self.spans: list[Span] = []
+        self.doubts: list[Doubt] = []
         # Values that the tool's schema lists, which the models are spared.
         self.constants: frozenset[str] = frozenset()
         # Those that the call came in with. They are never redacted again.

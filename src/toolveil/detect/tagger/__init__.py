@@ -12,7 +12,7 @@ from itertools import accumulate, chain, compress
 
 import numpy as np
 
-from toolveil.detect import Scan, Span
+from toolveil.detect import Doubt, Scan, Span
 from toolveil.detect.evidence import believed
 from toolveil.detect.tagger.cascade import Cascade
 from toolveil.detect.tagger.decode import decode
@@ -44,17 +44,24 @@ class _Passage:
 
 
 class Tagger:
-    def __init__(self, settings: TaggerSettings) -> None:
+    def __init__(self, settings: TaggerSettings, weakest: float = 1) -> None:
+        """Finds from the `weakest` score up to the threshold are kept as doubts."""
         self._model = model = load_model(settings.model or BUILT_IN_FOLDER)
         self._threshold = threshold = settings.threshold or model.threshold
+        self._weakest = min(weakest, threshold)
         # The short cuts were chosen for the model's own threshold. The further from it, the fewer are taken.
         short_cuts = min(threshold / model.threshold, (1 - threshold) / (1 - model.threshold))
         self._short_cuts = short_cuts if settings.screen else 0
         self.version = f"tagger:{model.version}"
 
     def detect(self, scan: Scan) -> Iterable[Span]:
-        spans = self._find(scan)
-        return believed(spans, scan.fields) if spans else ()
+        if not (spans := self._find(scan)):
+            return ()
+        strong = [span for span in spans if span.detector == "tagger"]
+        standing = dict.fromkeys(believed(strong, scan.fields))
+        scan.doubts += (Doubt(span, "evidence") for span in strong if span not in standing)
+        scan.doubts += (Doubt(span, "threshold") for span in spans if span.detector != "tagger")
+        return standing
 
     def _find(self, scan: Scan) -> list[Span]:
         tag = partial(self._tag, Cascade(self._model, self._short_cuts))
@@ -93,7 +100,7 @@ class Tagger:
         if not texts:
             return []
         probabilities = cascade.read([passage.context for passage in passages], texts)
-        is_personal = probabilities[:, 0] <= 1 - self._threshold
+        is_personal = probabilities[:, 0] <= 1 - self._weakest
         if not is_personal.any():
             return []
 
@@ -104,15 +111,17 @@ class Tagger:
         parts = [passage.text for passage in passages]
         starts = [0, *accumulate(len(part) + len(BETWEEN_TEXTS) for part in parts)]
         tokens, probabilities = tokenizer.offsets(parts), probabilities[has_find.repeat(lengths)]
+        finds_at = partial(decode, BETWEEN_TEXTS.join(parts), tokens, probabilities)
+        finds = [(*find, "tagger") for find in finds_at(self._threshold)]
+        if self._weakest < self._threshold:  # apart, so that the other finds are the same with a referee and without
+            finds += [(*find, "referee") for find in finds_at(self._weakest) if find[3] < self._threshold]
         spans = []
-        for start, end, category, likelihood in decode(
-            BETWEEN_TEXTS.join(parts), tokens, probabilities, self._threshold
-        ):
+        for start, end, category, likelihood, detector in finds:
             number = bisect_right(starts, start) - 1
             passage = passages[number]
             start, end = (place - starts[number] + passage.start for place in (start, end))
             if start < passage.own.stop and end > passage.own.start:
-                spans += [Span(field, start, end, category, "tagger", likelihood) for field in passage.fields]
+                spans += [Span(field, start, end, category, detector, likelihood) for field in passage.fields]
         return spans
 
 
