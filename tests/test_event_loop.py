@@ -21,7 +21,7 @@ pytestmark = pytest.mark.anyio
 
 ROWS = 1500
 LARGE = {"to": EMAIL, "rows": [{"type": "text", "text": "in stock"}] * ROWS}
-_NEVER = ("sqlalchemy", "jinja2", "fastapi.openapi", "toolveil.detect.stages", "toolveil.server.pipelines")
+_NEVER = ("sqlalchemy", "jinja2", "fastapi.openapi", "toolveil.detect.stages", "toolveil.hosting.pipelines")
 _ONLY_IF_SMALL = ("json", "toolveil.payload", "urllib.parse", "pydantic.main")
 ECHO = """
 import json, sys
@@ -131,11 +131,13 @@ async def test_the_proxy_before_a_website(gateway, form):
 
 async def test_the_service_and_the_console():
     need_module("fastapi")
+    from toolveil.hosting.host import Host
     from toolveil.oversight.review.desk import Desk
     from toolveil.server.app import create_app
     from toolveil.server.service import Service
 
-    with Service(Policy(rules_only=True, tools={"held": {"review": True}})) as service:
+    with Host(Policy(rules_only=True, tools={"held": {"review": True}})) as host:
+        service = Service(host)
         secret, key = service.keys.create("acme", list(Role), "rita")
         transport, headers = httpx2.ASGITransport(create_app(service)), {"Authorization": f"Bearer {secret}"}
         async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers) as client:

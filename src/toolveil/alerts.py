@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -11,10 +12,11 @@ import tenacity
 
 from toolveil.policy import AlertSettings, Webhook
 from toolveil.support import forks
-from toolveil.support.logs import log
+from toolveil.support.logs import log, notices
 
 _SECONDS_TO_ANSWER = 5
 _SECONDS_TO_FINISH = 10
+HEADS_EVENT = "audit_heads"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +29,17 @@ class Alert:
     tool: str = ""
     call_id: str = ""
     count: int = 1
+    heads: tuple[str, ...] = ()
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value != ()}
 
     @property
     def summary(self) -> str:
         subject = f" ({self.tool})" if self.tool else ""
         repeats = f" [{self.count} times]" if self.count > 1 else ""
-        return f"toolveil {self.event.replace('_', ' ')}{subject}: {self.reason}{repeats}"
+        return " ".join([f"toolveil {self.event.replace('_', ' ')}{subject}: {self.reason}{repeats}", *self.heads])
 
 
 class Undelivered(OSError):
@@ -52,12 +59,27 @@ class Alerts:
     def _make_outboxes(self) -> None:
         self._outboxes = [_Outbox(webhook, self._settings.group_seconds) for webhook in self._settings.webhooks]
 
+    def follow(self, settings: AlertSettings) -> None:
+        """Change the webhooks. What waits for the old ones gets one more try."""
+        if settings != self._settings:
+            self._settings, old = settings, self._outboxes
+            self._make_outboxes()
+            for outbox in old:
+                outbox.flush()
+
     def send(self, alert: Alert, *, notify: bool = True) -> None:
         """Log the alert and, if `notify`, queue it for the webhooks. Alerts of one event and cause are grouped."""
-        details = asdict(alert)
+        details = alert.details
         (log.error if notify else log.warning)(details.pop("event"), **details)
         for outbox in self._outboxes if notify else ():
             outbox.put(alert)
+
+    def send_heads(self, heads: Sequence[str]) -> None:
+        """They are to be kept, and are no reason to wake anyone, so PagerDuty is left out."""
+        notices.warning(HEADS_EVENT, heads=heads)
+        for outbox in self._outboxes:
+            if outbox.webhook.format != "pagerduty":
+                outbox.put(Alert(HEADS_EVENT, "audit", "keep these for audit verify --heads", heads=tuple(heads)))
 
     def close(self) -> None:
         """Send what is waiting."""
@@ -72,17 +94,17 @@ class _Outbox:
     """Each webhook has a thread of its own while alerts wait for it, so that a dead one holds up no other."""
 
     def __init__(self, webhook: Webhook, group_seconds: float) -> None:
-        self._webhook = webhook
+        self.webhook = webhook
         self._group_seconds = group_seconds
         self._changed = threading.Condition()
-        self._waiting: dict[tuple[str, str], Alert] = {}
-        self._quiet_until: dict[tuple[str, str], float] = {}
+        self._waiting: dict[tuple[str, ...], Alert] = {}
+        self._quiet_until: dict[tuple[str, ...], float] = {}
         self._sender: threading.Thread | None = None
         self._is_flushing = False
 
     def put(self, alert: Alert) -> None:
         with self._changed:
-            group = alert.event, alert.cause
+            group = alert.event, alert.cause, *alert.heads
             earlier = self._waiting.get(group)
             self._waiting[group] = replace(alert, count=earlier.count + alert.count) if earlier else alert
             if self._sender is None:
@@ -102,9 +124,9 @@ class _Outbox:
         while alert := self._next():
             is_last_chance = self._is_flushing
             try:
-                deliver(self._webhook, alert)
+                deliver(self.webhook, alert)
             except Undelivered as error:
-                log.error("alert_not_delivered", format=self._webhook.format, error=str(error))
+                log.error("alert_not_delivered", format=self.webhook.format, error=str(error))
                 if not (error.is_final or is_last_chance):
                     self.put(alert)
 
@@ -137,10 +159,10 @@ def _body(webhook: Webhook, alert: Alert) -> dict[str, Any]:
                 "source": socket.gethostname(),
                 "component": "toolveil",
                 "severity": "error",
-                "custom_details": asdict(alert),
+                "custom_details": alert.details,
             },
         }
-    return asdict(alert)
+    return alert.details
 
 
 def _post(webhook: Webhook, alert: Alert) -> None:

@@ -153,6 +153,7 @@ def test_a_word_that_is_unredacted_over_http_spreads(gateway):
     need_module("fastapi")
     import httpx2
 
+    from toolveil.hosting.host import Host
     from toolveil.server.app import create_app
     from toolveil.server.service import Service
 
@@ -170,8 +171,8 @@ def test_a_word_that_is_unredacted_over_http_spreads(gateway):
         doubt(gateway.session("chat")),
         {"Authorization": f"Bearer {key_for(gateway, '', 'redact', 'restore')[0]}"},
     )
-    with Service(gateway.policy) as service:
-        transport = httpx2.ASGITransport(create_app(service))
+    with Host(gateway.policy) as host:
+        transport = httpx2.ASGITransport(create_app(Service(host)))
         client = httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers)
         assert asyncio.run(found_before_and_after(client)) == (False, True)
 

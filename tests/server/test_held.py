@@ -119,17 +119,14 @@ def test_hanging_up_on_a_collection_leaves_the_call_to_be_collected(server, desk
 
 def test_the_service_expires_counts_and_erases_unasked(make_gateway):
     need_module("fastapi")
-    from fastapi.testclient import TestClient
-
-    from toolveil.server.app import create_app
-    from toolveil.server.service import Service
+    from toolveil.hosting.host import Host
 
     gateway = make_gateway(review=True, review_ttl=0.001)
     hold(gateway)
     assert (len(rows(gateway, reviews)), len(rows(gateway, audit_originals))) == (1, 1)
     time.sleep(0.01)
     policy = Policy(rules_only=True, store={"retention_days": 1e-9})
-    with Service(policy) as service, TestClient(create_app(service)):
+    with Host(policy):
         wait_until(lambda: not rows(gateway, reviews) and not rows(gateway, audit_originals))
         wait_until(lambda: rows(gateway, trail_progress))
 

@@ -14,7 +14,7 @@ from tests.postgres import Postgres, free_port
 from tests.server.console.visitor import Visitor
 from tests.server.running import Running, said, settings, wait_until
 from toolveil import ConfigError, Gateway, Policy, load_policy
-from toolveil.server.pipelines import read_policies
+from toolveil.hosting.policies import read_policies
 from toolveil.store.api_keys import ApiKeys
 from toolveil.store.integrity import check_trail
 from toolveil.store.tables import audit_records
@@ -48,16 +48,17 @@ def test_an_unforeseen_error_is_a_500_that_quotes_nothing(caplog, monkeypatch):
     need_module("fastapi")
     from fastapi.testclient import TestClient
 
+    from toolveil.hosting.host import Host
     from toolveil.server import routes
     from toolveil.server.app import create_app
     from toolveil.server.service import Service
 
     monkeypatch.setattr(routes, "complete", lambda messages: int(messages[0]["content"]))
-    with Service(Policy(rules_only=True)) as service, TestClient(create_app(service)) as client:
+    with Host(Policy(rules_only=True)) as host, TestClient(create_app(Service(host))) as client:
         response = client.post(
             "/v1/pii/unredact",
             json={"policy": "default", "vault_id": "v", "messages": said(EMAIL)},
-            headers={"Authorization": f"Bearer {service.keys.create('acme')[0]}"},
+            headers={"Authorization": f"Bearer {ApiKeys(host.store).create('acme')[0]}"},
         )
     assert response.status_code == 500
     assert "ValueError" in caplog.text

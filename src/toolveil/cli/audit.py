@@ -1,6 +1,9 @@
 """`toolveil audit`: checking the trail, and keeping its key elsewhere."""
 
 import json
+from collections.abc import Iterable
+from contextlib import suppress
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,14 +26,16 @@ app = typer.Typer(
 
 @app.command()
 def verify(
-    heads: Annotated[Path | None, typer.Option(help="Heads exported earlier, which show a cut tail.")] = None,
+    heads: Annotated[
+        list[Path] | None, typer.Option(help="Earlier heads: an export, a log, or what a webhook got. Repeatable.")
+    ] = None,
     export_heads: Annotated[Path | None, typer.Option(help="Write today's heads here, if all is well.")] = None,
     policy: PolicyOption = None,
 ) -> None:
     """Find edited, removed and reordered records. Exits with 1 if there are any."""
     from toolveil.oversight.trail import verify_and_remember
 
-    earlier = _read_heads(heads) if heads else []
+    earlier = [head for file in heads or () for head in _read_heads(file)]
     with open_store(policy) as store:
         result = verify_and_remember(store, earlier)
     for problem in result.problems:
@@ -69,10 +74,18 @@ def _read_heads(file: Path) -> list["Head"]:
     from pydantic import TypeAdapter
 
     from toolveil.store.chain import Head
+    from toolveil.store.heads import heads_in
 
     try:
-        return TypeAdapter(list[Head]).validate_python(json.loads(file.read_bytes()))
+        with file.open("rb") as data, TextIOWrapper(data, "utf-8-sig", "replace") as text:
+            if not data.peek().lstrip().startswith(b"["):  # a log can be large, and may come through a pipe
+                lines: Iterable[str] = text
+            else:
+                lines = text.readlines()
+                with suppress(ValueError):
+                    return TypeAdapter(list[Head]).validate_json("".join(lines))
+            if found := list(heads_in(lines)):
+                return found
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
-    except ValueError:
-        raise ConfigError(f"{file} is not a file that --export-heads wrote") from None
+    raise ConfigError(f"{file} is not a file that --export-heads wrote, and holds no audit_heads event")

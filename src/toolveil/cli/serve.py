@@ -1,14 +1,21 @@
 """`toolveil serve`."""
 
+import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolveil.cli.common import PolicyOption
 from toolveil.errors import ConfigError
 from toolveil.payload import MAX_BYTES
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from toolveil.hosting.host import Host
 
 
 def serve(
@@ -27,6 +34,17 @@ def serve(
     for module in ("fastapi", "prometheus_client", "uvicorn"):
         if not find_spec(module):
             raise ConfigError(f"the service needs toolveil's server extra ({module} is missing)")
-    from toolveil.server import launch
+    from toolveil.hosting import launch
 
-    launch.serve(launch.Options(host, port, workers, policy, policies, rate_limit, max_body, access_log))
+    options = launch.Options(host, port, workers, policy, policies, access_log)
+    launch.serve(options, partial(_make_app, rate_limit, max_body))
+
+
+def _make_app(rate_limit: int, max_body: int, host: "Host") -> "FastAPI":
+    from toolveil.server.app import create_app
+    from toolveil.server.service import Service
+
+    service = Service(host, rate_limit)
+    if not service.keys.all():
+        print("There are no keys yet; make one with: toolveil keys create --account NAME", file=sys.stderr)
+    return create_app(service, max_body=max_body)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from toolveil.mcp import pipes
 from toolveil.mcp.link import Upstream
 from toolveil.policy import Policy, ToolPolicy, load_policy
+from toolveil.support.logs import show_notices
 
 if TYPE_CHECKING:
     from toolveil.gateway import Gateway
@@ -54,6 +55,8 @@ async def _serve(policy: Policy, upstream: Upstream, output: BinaryIO, opened: E
         from toolveil.gateway import Gateway
 
         gateway = opened.enter_context(Gateway(policy))
+        show_notices()
+        gateway.store.heads.keep_sending()
         gc.freeze()  # a large message sets off many collections, and each would visit every module again
         return await _relay(gateway, upstream, output)
     finally:

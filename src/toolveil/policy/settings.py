@@ -65,6 +65,7 @@ class StoreSettings(Section):
     persistent_buffer: bool | None = None
     never_store: Categories = ()
     retention_days: PositiveFloat | None = None
+    heads_seconds: PositiveFloat = 3600
 
 
 class Webhook(Section):

@@ -1,9 +1,5 @@
 """Puts the service together. A new router goes into `ROUTERS`, and finds the service with `service_of`."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -15,13 +11,9 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from toolveil.payload import MAX_BYTES
 from toolveil.server import console, monitoring, routes
 from toolveil.server.service import Service
-from toolveil.server.upkeep import keep_up
 from toolveil.server.wire import hoist_definitions
 
 ROUTERS = (routes.router, monitoring.router, *console.ROUTERS)
-
-# Requests mostly wait: for the disk, the database or an LLM.
-_THREADS = 64
 
 
 class _App(FastAPI):
@@ -30,13 +22,11 @@ class _App(FastAPI):
 
 
 def create_app(service: Service, *, max_body: int = MAX_BYTES) -> FastAPI:
-    """The caller closes `service`, after the app has stopped."""
     metrics = monitoring.Metrics(service)
     app = _App(
         title="toolveil",
         summary="Redacts personal data in messages and tool calls, and restores it.",
         version=version("toolveil"),
-        lifespan=_lifespan,
         middleware=[Middleware(monitoring.Monitor, metrics), Middleware(RequestBodyLimitMiddleware, max_body)],
         # FastAPI's telemetry can export request bodies, and its documentation pages load scripts from other hosts.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -49,12 +39,3 @@ def create_app(service: Service, *, max_body: int = MAX_BYTES) -> FastAPI:
     # FastAPI's own route would build the description on the event loop.
     app.add_route("/openapi.json", lambda _: JSONResponse(app.openapi()), include_in_schema=False)
     return app
-
-
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "toolveil-request"))
-    upkeep = asyncio.create_task(keep_up(app.state.service))
-    with suppress(asyncio.CancelledError):  # a second Ctrl-C
-        yield
-    upkeep.cancel()

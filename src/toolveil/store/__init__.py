@@ -13,6 +13,7 @@ from toolveil.policy import Policy, StoreSettings
 from toolveil.store.audit import AuditLog
 from toolveil.store.buffer import Buffer
 from toolveil.store.database import Database
+from toolveil.store.heads import Heads
 from toolveil.store.keys import ADVICE, Keyring, make_keys_if_absent
 from toolveil.store.schema import update_schema
 from toolveil.store.tables import store_facts
@@ -55,12 +56,22 @@ class Store:
         if self.database.file:
             self.database.file.mark_in_use()
         may_buffer = self.database.is_sqlite if settings.persistent_buffer is None else settings.persistent_buffer
-        self.audit = AuditLog(self.database, buffer, self.alerts, may_buffer=may_buffer)
+        self.heads = Heads(self.database, self.alerts, settings.heads_seconds)
+        self.audit = AuditLog(self.database, buffer, self.alerts, self.heads, may_buffer=may_buffer)
         self.vaults = Vaults(self.database, self.keys, self.audit)
+
+    def refuse_private_key(self, *, is_exposed: bool = False) -> None:
+        """On a laptop the key is in its owner's folder. On a server it would open every original to an intruder."""
+        if is_exposed and (files := self.keys.private_key_files):
+            raise ConfigError(
+                f"a service that listens beyond loopback does not start while the private audit key, which opens "
+                f"every original, is in {files[0].parent}; move it with: toolveil audit move-key FOLDER"
+            )
 
     def close(self) -> None:
         self.vaults.close()
         self.audit.close()
+        self.heads.close()
         self.alerts.close()
         self.database.close()
 

@@ -12,6 +12,7 @@ from toolveil.errors import StoreError
 from toolveil.store.buffer import Buffer
 from toolveil.store.chain import Entry, Head
 from toolveil.store.database import Database
+from toolveil.store.heads import Heads
 from toolveil.store.sqlite_file import SECONDS_TO_WAIT
 from toolveil.store.tables import Batch
 from toolveil.support import forks
@@ -35,9 +36,10 @@ class Transaction:
 
 
 class AuditLog:
-    def __init__(self, database: Database, buffer: Buffer, alerts: Alerts, *, may_buffer: bool) -> None:
+    def __init__(self, database: Database, buffer: Buffer, alerts: Alerts, heads: Heads, *, may_buffer: bool) -> None:
         self._database = database
         self._alerts = alerts
+        self._heads = heads
         self._may_buffer = may_buffer
         self.buffer = buffer
         self._start_writer()
@@ -67,6 +69,7 @@ class AuditLog:
                         head, batch = self._extend(group.entries)
                         self._keep(batch)
                         self._head, group.is_written = head, True
+                        self._heads.note(head)
                     except StoreError as error:
                         group.failure = str(error)
         if not group.is_written:
@@ -84,6 +87,8 @@ class AuditLog:
                 head, batch = self._extend(transaction.entries)
                 self._database.add_rows_within(connection.connection, batch)
             self._head = head
+            if head.seq:
+                self._heads.note(head)
 
     def deliver_buffered(self) -> None:
         self.buffer.drain(self._database.add_rows)

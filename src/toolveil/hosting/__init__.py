@@ -1,0 +1,1 @@
+"""Running a long-lived HTTP process, whatever its routes: `launch.serve` takes a function that makes the app."""
