@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Action = Literal["redacted", "passed", "observed", "blocked", "restored"]
+# With these the tool gets the value itself, if the call reaches it.
+IN_CLEAR = ("passed", "observed", "restored")
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +17,15 @@ class Finding:
     placeholder: str | None
     detector: str
     action: Action = "redacted"
+    # The evidence: the rule that found it, if one did, and how sure the detector was, from 0 to 1.
+    rule: str = field(default="", compare=False)
+    score: float | None = field(default=None, compare=False)
+
+    @property
+    def found_by(self) -> str:
+        """The detector and its evidence, in words."""
+        is_scored = self.score is not None and (self.score < 1 or self.detector == "tagger")
+        return ", ".join(filter(None, [self.detector, self.rule, f"score {self.score}" if is_scored else ""]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,7 +29,7 @@ class Session:
 
     @property
     def id(self) -> str:
-        """The vault's id or, without a vault, a random one. The audit trail has it as `session_id`."""
+        """The vault's id or, without a vault, a random one. The audit trail is searched by it."""
         return self._memory.id
 
     def __enter__(self) -> Self:

@@ -22,6 +22,7 @@ def read(text):
         f"{A},\n{B},\n{C}\n",
         f"\ufeff{A}\r\n \r\n\ufeff{B}\r\n\ufeff[{C}]\r\n",
         f"[\n{A},\n{B}\n,{C}\n]\n",
+        f"{A[:-1]}\n}}\n{B[:-2]}\n}}\r\n}}\n{C}",
         json.dumps(CALLS),
         json.dumps(CALLS, indent=2),
         json.dumps(CALLS, indent=0),
@@ -108,3 +109,11 @@ def test_a_tool_in_a_group_has_the_groups_name_before_its_own(item):
 def test_a_group_that_is_no_string_is_refused(group):
     with pytest.raises(ValueError, match='"namespace" is a string'):
         read_call({"namespace": group, "tool_name": "search"})
+
+
+@pytest.mark.parametrize("key", ["argument", "Arguments", "arguemnts", "inputs", "arg", "parameter"])
+def test_a_misspelt_key_is_not_an_empty_call(key):
+    for call in ({"tool_name": "t", key: {"a": 1}}, {"method": "tools/call", "params": {"name": "t", key: {"a": 1}}}):
+        with pytest.raises(ValueError, match="misspelt"):
+            read_call(call)
+    assert read_call({"tool_name": "t", "id": "1", "agent": "a", "output": None}) == ("t", {})

@@ -21,7 +21,8 @@ def test_a_call_and_its_values_are_recorded(database, make_gateway):
     call = session.redact("mail", {"to": EMAIL, "body": ["ring 415-555-0137"]}, trace_id="trace-a")
     [record] = rows(gateway.store, "audit_records")
     names = ("account", "tool", "outcome", "call_id", "session_id", "trace_id")
-    assert [record[name] for name in names] == ["shop", "mail", "allowed", call.call_id, session.id, "trace-a"]
+    trace_id = gateway.store.keys.hashed("trace-a")
+    assert [record[name] for name in names] == ["shop", "mail", "allowed", call.call_id, session.id, trace_id]
     assert start <= record["at"] <= now()
     expected = {
         "policy": "default",

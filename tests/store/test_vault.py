@@ -214,10 +214,11 @@ def test_each_restore_is_audited(database, gateway):
     for once in (False, True, True):
         session.restore(token, once=once)
     records = rows(gateway, audit_records.select().where(audit_records.c.kind == "restore").order_by("at"))
+    id = gateway.store.keys.hashed("chat")
     assert [(r.outcome, r.session_id, json.loads(r.detail)["consumed"]) for r in records] == [
-        ("restored", "chat", False),
-        ("restored", "chat", True),
-        ("unresolved", "chat", True),
+        ("restored", id, False),
+        ("restored", id, True),
+        ("unresolved", id, True),
     ]
     restored = sa.select(audit_values.c.placeholder).where(audit_values.c.action == "restored")
     assert rows(gateway, restored) == [(token,), (token,)]

@@ -1,10 +1,12 @@
 """`toolveil audit`: reading the trail's metadata."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import wraps
 from inspect import Signature, signature
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -16,6 +18,7 @@ from toolveil.roles import Role
 
 if TYPE_CHECKING:
     from toolveil.oversight.trail import Filter, Record
+    from toolveil.store import Store
 
 app = typer.Typer()
 
@@ -34,12 +37,30 @@ def _filter(
     call: _Id = "",
     session: _Id = "",
     trace: _Id = "",
+    sent: Annotated[str, typer.Option(help="in_clear, or a gap that `audit overview` names.")] = "",
 ) -> "Filter":
     from toolveil.oversight.trail import Filter
 
-    return Filter(
-        since, until, canonical(kind).lower(), tool, outcome.lower(), canonical(category), call, session, trace
-    )
+    names = canonical(kind).lower(), tool, outcome.lower(), canonical(category)
+    return Filter(since, until, *names, call, session, trace, canonical(sent).lower())
+
+
+@contextmanager
+def reading(policy: Path | None, account: str | None, tool: str = "") -> Iterator[tuple["Store", str | None]]:
+    """The store and the account to read. Warns of an unknown tool, and exits with 1 if the chain is broken."""
+    from toolveil.oversight.trail import Trail, chain_state
+
+    with open_store(policy) as store:
+        trail = Trail(store, account := visible_account(store, account, Role.AUDITOR))
+        if tool and (meant := trail.instead_of(tool, trail.tools())) is not None:
+            offer = f"; it has {', '.join(meant)}" if meant else ""
+            typer.echo(one_line(f"toolveil: the trail has no tool of that name{offer}"), err=True)
+        yield store, account
+        problems = chain_state(store).problems
+    for problem in problems:
+        typer.echo(one_line(f"toolveil: the chain is broken: {problem}"), err=True)
+    if problems:
+        raise typer.Exit(1)
 
 
 def _filtered(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -75,15 +96,15 @@ def list_records(
     from toolveil.oversight.trail.export import records_as_json_lines
     from toolveil.store.tables import show_time
 
-    with open_store(policy) as store:
-        page = Trail(store, visible_account(store, account, Role.AUDITOR)).page(wanted, cursor, limit)
-    if as_json:
-        write_out(records_as_json_lines(page.records))
-    else:
-        rows = ((show_time(r.at), r.account, r.kind, r.outcome, r.tool, r.call_id, _gist(r)) for r in page.records)
-        print_table(("time", "account", "kind", "outcome", "tool", "call", ""), rows, "no record matches")
-    if page.cursor:
-        typer.echo(f"older records: --cursor {page.cursor}", err=True)
+    with reading(policy, account, wanted.tool) as (store, account):
+        page = Trail(store, account).page(wanted, cursor, limit)
+        if as_json:
+            write_out(records_as_json_lines(page.records))
+        else:
+            rows = ((show_time(r.at), r.account, r.kind, r.outcome, r.tool, r.call_id, _gist(r)) for r in page.records)
+            print_table(("time", "account", "kind", "outcome", "tool", "call", ""), rows, "no record matches")
+        if page.cursor:
+            typer.echo(f"older records: --cursor {page.cursor}", err=True)
 
 
 @app.command()
@@ -95,25 +116,25 @@ def show(
     from toolveil.oversight.trail.export import json_lines
     from toolveil.store.tables import show_time
 
-    with open_store(policy) as store:
-        account = visible_account(store, None, Role.AUDITOR)
-        records = Trail(store, account).call(call)
-    for record in records:
-        note = {"note": record.note if account else "(takes an auditor's key)"} if record.note else {}
-        if as_json:
-            write_out(json_lines([record.as_json() | note]))
-            continue
-        print(one_line(f"{show_time(record.at)} {record.kind} {record.outcome} {record.tool}"))
-        facts = {"account": record.account, "session": record.session_id, "trace": record.trace_id}
-        for name, fact in (facts | record.detail | note).items():
-            if fact:
-                print(one_line(f"  {name}: {fact}"))
-        for f in record.findings:
-            print(one_line(f"  {f.category} at {f.path or 'the top level'}: {f.action} {f.placeholder} ({f.detector})"))
+    with reading(policy, None) as (store, account):
+        for record in Trail(store, account).call(call):
+            note = {"note": record.note if account else "(takes an auditor's key)"} if record.note else {}
+            if as_json:
+                write_out(json_lines([record.as_json() | note]))
+                continue
+            print(one_line(f"{show_time(record.at)} {record.kind} {record.outcome} {record.tool}"))
+            facts = {"account": record.account, "session": record.session_id, "trace": record.trace_id}
+            facts["problem"] = record.problem
+            for name, fact in (facts | record.detail | note).items():
+                if fact:
+                    print(one_line(f"  {name}: {fact}"))
+            for f in record.findings:
+                what = f"{f.action} {f.placeholder} ({f.found_by})"
+                print(one_line(f"  {f.category} at {f.path or 'the top level'}: {what}"))
 
 
 @app.command()
-@_filtered(without=("kind", "call", "session", "trace"))
+@_filtered(without=("kind", "call", "session", "trace", "sent"))
 def overview(
     wanted: "Filter",
     *,
@@ -127,20 +148,22 @@ def overview(
     from toolveil.oversight.trail.export import json_lines
     from toolveil.store.tables import show_time
 
-    with open_store(policy) as store:
-        counted = trail.overview(store, visible_account(store, account, Role.AUDITOR), wanted, step)
-    if as_json:
-        parts = asdict(counted).items()
-        write_out(json_lines([{k: [row._asdict() for row in v] if isinstance(v, list) else v for k, v in parts}]))
-        return
-    times = ((show_time(start), outcome, calls) for start, outcome, calls in counted.by_time)
-    print_table((step, "outcome", "calls"), times, "no call matches")
-    if counted.by_tool:
-        print()
-        print_table(("tool", "outcome", "calls"), counted.by_tool, "")
-        print()
-        columns = "reached the tool", "category", "calls", "replaced", "in clear"
-        print_table(columns, counted.by_category, "no call with personal data reached a tool")
+    with reading(policy, account, wanted.tool) as (store, account):
+        counted = trail.overview(store, account, wanted, step)
+        if as_json:
+            parts = asdict(counted).items()
+            write_out(json_lines([{k: [row._asdict() for row in v] if isinstance(v, list) else v for k, v in parts}]))
+            return
+        times = ((show_time(start), outcome, calls) for start, outcome, calls in counted.by_time)
+        print_table((step, "outcome", "calls"), times, "no call matches")
+        if counted.by_tool:
+            print()
+            print_table(("tool", "outcome", "calls"), counted.by_tool, "")
+            print()
+            columns = "reached the tool", "category", "calls", "replaced", "in clear"
+            print_table(columns, counted.by_category, "no personal data was found in what was read")
+        for gap in counted.gaps:
+            print(one_line(f"not looked at: {gap.sentence} (audit list --sent {gap.gap})"))
 
 
 @app.command()
@@ -157,8 +180,8 @@ def export(
     from toolveil.oversight.trail import Trail
     from toolveil.oversight.trail.export import records_as_csv, records_as_json_lines
 
-    with open_store(policy) as store, exporting(output) as write:
-        records = Trail(store, visible_account(store, account, Role.AUDITOR)).all(wanted)
+    with reading(policy, account, wanted.tool) as (store, account), exporting(output) as write:
+        records = Trail(store, account).all(wanted)
         write(records_as_csv(records) if format == "csv" else records_as_json_lines(records))
 
 
@@ -190,4 +213,4 @@ def _gist(record: "Record") -> str:
     found = Counter(finding.category for finding in record.findings)
     parts = [f"{count} {category}" for category, count in found.items()]
     parts += [f"{name} {record.detail[name]}" for name in ("request", "by") if name in record.detail]
-    return ", ".join([*parts, *filter(None, [record.detail.get("reason")])])
+    return ", ".join([*parts, *filter(None, [record.reason, record.problem])])

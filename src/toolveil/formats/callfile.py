@@ -41,19 +41,32 @@ def read_records(lines: Iterable[str]) -> Iterator[Record]:
         if document and document.is_cut_short_by(line):
             yield from document.finish()
             document = None
-        if not document and _opens_a_document(line.strip()):
-            document = _Document()
-        if document:
-            yield from document.feed(number, line)
-            document = document if document.is_open else None
-        elif line.strip(", \t\r\n"):
-            yield _record(number, line)
+        if not (document or _opens_a_document(line.strip())):
+            if not line.strip(", \t\r\n"):
+                continue
+            if not ((record := _record(number, line)).problem and _is_unfinished(line)):
+                yield record
+                continue
+        document = document or _Document()
+        yield from document.feed(number, line)
+        document = document if document.is_open else None
     if document:
         yield from document.finish()
 
 
 def _opens_a_document(text: str) -> bool:
     return bool(_ARRAY_OF_OBJECTS.match(text)) or (text.startswith("{") and text[-1] in "{[,:")
+
+
+def _is_unfinished(line: str) -> bool:
+    """An object that is right as far as it goes, and may be closed on a later line."""
+    try:
+        json.loads(text := line.strip())
+    except json.JSONDecodeError as error:
+        return text.startswith("{") and error.pos == len(text)
+    except (ValueError, RecursionError):
+        pass
+    return False
 
 
 class _Document:

@@ -1,6 +1,7 @@
 """The shapes in which vendors write a tool call."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 _MISTAKEN_FOR_ARGUMENTS = ("args", "parameters", "params", "tool_input", "tool_args", "kwargs")
@@ -24,8 +25,11 @@ def read_call(item: Any) -> ToolCall:
         hint = '; give each item of "tool_calls" by itself' if "tool_calls" in call else ""
         raise ValueError(f'a call needs "tool_name" or "name", as a string{hint}')
     given = [key for key in ("arguments", "input") if key in call]
-    if not given and (near := next((key for key in _MISTAKEN_FOR_ARGUMENTS if key in call), None)):
-        raise ValueError(f'a call has its arguments under "arguments", not "{near}"')
+    for key in () if given else call:
+        if key in _MISTAKEN_FOR_ARGUMENTS:
+            raise ValueError(f'a call has its arguments under "arguments", not "{key}"')
+        if get_close_matches(str(key)[:20].strip().lower(), ("arguments", "input", *_MISTAKEN_FOR_ARGUMENTS), 1, 0.8):
+            raise ValueError('a call has its arguments under "arguments", and this one has that key misspelt')
     # In any other record "name" may be a person's, and a tool's name is reported as it is.
     if not given and call is item and "tool_name" not in call:
         raise ValueError('a call with a "name" needs "arguments" or "input"')

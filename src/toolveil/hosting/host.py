@@ -12,7 +12,7 @@ from toolveil.hosting.limits import CELLS, Ledger
 from toolveil.hosting.pipelines import Pipelines
 from toolveil.hosting.policies import Policies
 from toolveil.oversight.breakglass.upkeep import apply_retention
-from toolveil.oversight.trail import catch_up
+from toolveil.oversight.trail import catch_up, chain_state
 from toolveil.pipeline.review_queue import Queue
 from toolveil.policy import Policy
 from toolveil.store import Store
@@ -50,6 +50,7 @@ class Host:
             # Every replica does all of these, and any number may at once.
             self.chores = opened.enter_context(closing(Chores()))
             self.chores.repeat("trail", 5, partial(catch_up, store.database))
+            self.chores.repeat("chain", 300, partial(chain_state, store))  # so that a gap shows on every page
             self.chores.repeat("queue", 5, Queue(store).expire)
             self.chores.repeat("retention", 3600, lambda: apply_retention(store, self.policy.store.retention_days))
             self._opened = opened.pop_all()

@@ -34,8 +34,9 @@ class Decision(NamedTuple):
     placeholder: str | None = None
 
     def finding(self, paths: Paths, action: Action) -> Finding:
-        span = self.span
-        return Finding(span.category, paths.show(span.field.path), self.placeholder, span.detector, action)
+        span, path = self.span, paths.show(self.span.field.path)
+        score = round(min(1.0, max(0.0, float(span.score))), 3)  # a user's detector may give any number
+        return Finding(span.category, path, self.placeholder, span.detector, action, span.rule, score)
 
 
 class Judge:
@@ -47,6 +48,12 @@ class Judge:
         self.token_shape = token_shape(policy.all_categories)
         self.defined = frozenset(policy.all_categories)
         self._enabled = frozenset(tool.categories or ())
+        # What is not looked for in any of this tool's calls.
+        gaps = {
+            "categories_off": ", ".join(name for name in policy.all_categories if name not in self._enabled),
+            "rules_only": policy.rules_only or (tool.skip_llm and not policy.tagger.enabled),
+        }
+        self.gaps: dict[str, object] = {name: gap for name, gap in gaps.items() if gap}
         self._domains = tuple(domain.lower().lstrip("@*.") for domain in tool.exempt.email_domains)
         self._patterns = [compile_pattern(pattern) for pattern in tool.exempt.patterns]
         self._terms = Phrases()

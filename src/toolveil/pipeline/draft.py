@@ -48,6 +48,8 @@ class Draft:
     corrected: dict[str, str] = field(default_factory=dict)
     # The paths of the agent's own placeholders that are not restored.
     kept: list[str] = field(default_factory=list)
+    # What was not looked at, for the record of its release.
+    gaps: dict[str, Any] = field(default_factory=dict)
 
     def dumps(self) -> str:
         members = {member.name: getattr(self, member.name) for member in fields(self)}

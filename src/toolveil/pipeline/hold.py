@@ -10,10 +10,10 @@ from toolveil.errors import Blocked, Cause, as_blocked
 from toolveil.payload import Payload, jsontext
 from toolveil.payload.objects import sharing_parts
 from toolveil.pipeline.draft import Draft, throwaway_issuer
+from toolveil.pipeline.facts import gaps_of
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.parse import Reading
 from toolveil.pipeline.paths import Paths
-from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.redaction import Redaction
 from toolveil.pipeline.replace import assign, replace
 from toolveil.pipeline.request import Request
@@ -32,8 +32,8 @@ Release = Callable[[Request, SanitizedCall, Draft], SanitizedCall]
 
 
 class Holding:
-    def __init__(self, store: Store, policy: Policy, account: str, recorder: Recorder) -> None:
-        self._store, self._policy, self._account, self._recorder = store, policy, account, recorder
+    def __init__(self, store: Store, policy: Policy, account: str) -> None:
+        self._store, self._policy, self._account = store, policy, account
         self._queue = Queue(store)
 
     def hold(self, redaction: Redaction, call: SanitizedCall, entry: Entry, memory: Memory, release: Release) -> Wait:
@@ -108,9 +108,10 @@ class Holding:
             style=memory.issuer.default_style,
             passed=passed,
             declared=[pair for pair in comparables if pair in memory.declared],
-            session_id=memory.id and self._recorder.shown(memory.id),
-            trace_id=request.trace_id and self._recorder.shown(request.trace_id),
+            session_id=self._store.keys.opaque(memory.id),
+            trace_id=self._store.keys.opaque(request.trace_id),
             kept=redaction.kept_paths,
+            gaps=gaps_of(redaction),
         )
 
     def _item(self, request: Request, state: State, reason: str, seconds: float) -> Item:

@@ -7,12 +7,9 @@ from toolveil.detect import Scan, Span
 from toolveil.errors import Blocked
 from toolveil.pipeline.commands import Commands
 from toolveil.pipeline.file_tools import is_file_tool
-from toolveil.pipeline.paths import Paths
+from toolveil.pipeline.paths import Paths, some_of
 from toolveil.pipeline.request import Request
 from toolveil.policy import ToolPolicy
-
-_MOST_NAMED = 8
-_LONGEST_NAMED = 80
 
 
 def refuse_saving(request: Request, scan: Scan, placeholders: Sequence[Span]) -> None:
@@ -33,9 +30,8 @@ def refuse_saving(request: Request, scan: Scan, placeholders: Sequence[Span]) ->
 
 def note_on(tool: ToolPolicy, findings: Iterable[Finding], kept: Iterable[str]) -> str:
     """`kept` are the paths of the placeholders that the agent wrote itself, and that were not restored."""
-    paths = list(dict.fromkeys([*(finding.path for finding in findings if finding.action == "redacted"), *kept]))
+    paths = [*(finding.path for finding in findings if finding.action == "redacted"), *kept]
     if not (paths and tool.note):
         return ""
-    named = ", ".join(path[:_LONGEST_NAMED] or "its input" for path in paths[:_MOST_NAMED])
-    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
-    return f"toolveil: the tool got placeholders instead of personal data in {named}{more}, whatever its result shows."
+    named = some_of(path or "its input" for path in paths)
+    return f"toolveil: the tool got placeholders instead of personal data in {named}, whatever its result shows."

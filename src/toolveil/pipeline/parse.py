@@ -1,6 +1,6 @@
 """Steps 1 and 2: open a request, and refuse what its tool's policy forbids whatever it says."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from toolveil.detect import Scan
@@ -60,10 +60,18 @@ def refuse_forbidden(request: Request, reading: Reading, stages: Stages, memory:
         raise Blocked(f"the attachment at {paths.place(path)} is {file_kind}, which cannot be read; {advice}")
 
 
+def unread_parts(request: Request, scan: Scan) -> list[Path]:
+    return [path for path, _ in _media(request, scan)] + [field.path for field, _ in scan.payload.attachments]
+
+
+def _media(request: Request, scan: Scan) -> Iterable[tuple[Path, str]]:
+    return request.find_media(scan.payload.arguments) if request.find_media else ()
+
+
 def _forbidden(request: Request, scan: Scan) -> Iterator[tuple[Path, str]]:
     """Each place that blocks the call, with the kind of file that it holds, if any."""
     tool = scan.tool
-    for path, media_type in request.find_media(scan.payload.arguments) if request.find_media else ():
+    for path, media_type in _media(request, scan):
         if not any(entry.covers_path((*path, media_type)) for entry in tool.attachments):
             yield path, "a part other than text"
     for field, attachment in scan.payload.attachments:

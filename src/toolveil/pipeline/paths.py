@@ -1,11 +1,15 @@
 """How a place in a call is named in findings and in the reasons for a block."""
 
 import json
+from collections.abc import Iterable
 
 from toolveil.detect import Scan, Span
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Kind, Path
 from toolveil.payload.fields import LONGEST_PATH, show_path
+
+_MOST_NAMED = 8
+_LONGEST_NAMED = 80
 
 
 class Paths:
@@ -37,6 +41,12 @@ class Paths:
     def advice(self, *settings: str) -> str:
         """The policy lines that would settle a block."""
         return f"to settle it, add {' or '.join(settings)} under [tools.{_toml(self._tool_name)}] in the policy"
+
+
+def some_of(places: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(places))
+    more = f" and {len(distinct) - _MOST_NAMED} more" if len(distinct) > _MOST_NAMED else ""
+    return ", ".join(place[:_LONGEST_NAMED] for place in distinct[:_MOST_NAMED]) + more
 
 
 def _toml(text: str) -> str:

@@ -1,9 +1,10 @@
 """Turns what happened to a call into audit entries and alerts that hold no personal data in clear."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 from toolveil import categories
 from toolveil.alerts import Alert
@@ -24,10 +25,11 @@ _LONGEST_NAME = 256
 def sealed_values(
     keys: Keyring, call_id: str, findings: Sequence[Finding], originals: Sequence[str], never_store: Collection[str]
 ) -> list[tuple[Finding, Original | None]]:
-    """Each finding with its original, sealed, unless there is none or it is of a kind that is never kept."""
+    """Each finding with its original, sealed, unless it is of a kind that is never kept. The last may have none."""
+    without = [(finding, None) for finding in findings[len(originals) :]]
     if not originals:
-        return [(finding, None) for finding in findings]
-    pairs = list(zip(findings, originals, strict=True))
+        return [*without]
+    pairs = list(zip(findings, originals, strict=False))
     unkept = {value for f, value in pairs if f.category == categories.SECRET or f.category in never_store}
     seal = keys.sealer(call_id)
     sealed: dict[str, Original] = {}
@@ -39,7 +41,7 @@ def sealed_values(
         elif value not in sealed:
             sealed[value] = Original(keys.audit_key_id, keys.tag(value, finding.category), seal(value))
         values.append((finding, sealed.get(value)))
-    return values
+    return [*values, *without]
 
 
 class Recorder:
@@ -51,7 +53,7 @@ class Recorder:
         self._looks_personal = lru_cache(maxsize=1024)(lambda name: bool(rules.find(fold(name))))
 
     def shown(self, name: str) -> str:
-        """A tool's name or a caller's id as it may be recorded: hashed, if it looks like personal data."""
+        """A tool's name as it may be recorded: hashed, if it looks like personal data."""
         is_plain = len(name) <= _LONGEST_NAME and name.isprintable() and not self._looks_personal(name)
         return name if is_plain else self._store.keys.hashed(name)
 
@@ -63,36 +65,45 @@ class Recorder:
         findings: Sequence[Finding] = (),
         originals: Sequence[str] = (),
         problem: Blocked | None = None,
+        facts: Mapping[str, Any] | None = None,
     ) -> Entry:
         """`originals` goes with `findings`, and is left out where nothing left the boundary."""
+        reason = {"cause": problem.cause, "reason": problem.reason} if problem else {}
         return Entry(
             kind="result" if request.purpose == "result" else "call",
             outcome=outcome,
             account=self._account,
             tool=self.shown(request.tool_name),
             call_id=request.call_id,
-            session_id=session_id and self.shown(session_id),
-            trace_id=request.trace_id and self.shown(request.trace_id),
-            detail=self._detail | {"cause": problem.cause, "reason": problem.reason} if problem else self._detail,
+            session_id=self._store.keys.opaque(session_id),
+            trace_id=self._store.keys.opaque(request.trace_id),
+            detail={**self._detail, **reason, **(facts or {})},
             values=sealed_values(self._store.keys, request.call_id, findings, originals, self._never_store),
         )
 
-    def restore_entry(self, tool_name: str, session_id: str, tokens: Collection[str], *, consumed: bool) -> Entry:
+    def restore_entry(
+        self, tool_name: str, session_id: str, tokens: Collection[str], *, consumed: bool, call_id: str = ""
+    ) -> Entry:
+        """With a `call_id` the values are for that call's tool, and otherwise for the agent."""
         return Entry(
             kind="restore",
             outcome="restored" if tokens else "unresolved",
             account=self._account,
             tool=self.shown(tool_name),
-            session_id=self.shown(session_id),
+            call_id=call_id,
+            session_id=self._store.keys.opaque(session_id),
             detail=self._detail | {"consumed": consumed},
             values=[(Finding(token_category(token), "", token, "", "restored"), None) for token in sorted(tokens)],
         )
 
-    def blocked(self, request: Request, session_id: str, problem: Blocked) -> None:
+    def blocked(
+        self, request: Request, session_id: str, problem: Blocked, facts: Mapping[str, Any] | None = None
+    ) -> None:
         problem.tool_name, problem.call_id = self.shown(request.tool_name), request.call_id
         if problem.cause is not Cause.STORE:
             with suppress(StoreError):  # the call is blocked either way, and the alert still goes out
-                self._store.audit.append(self.call_entry(request, session_id, "blocked", problem.findings, (), problem))
+                entry = self.call_entry(request, session_id, "blocked", problem.findings, (), problem, facts)
+                self._store.audit.append(entry)
         self.alert("call_blocked", request, problem)
 
     def alert(self, event: str, request: Request, problem: Blocked) -> None:

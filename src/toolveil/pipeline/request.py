@@ -41,6 +41,8 @@ class Request:
     may_observe: bool = True
     # Finds the parts of the arguments that stand for something other than text: each one's path and type.
     find_media: Callable[[Any], Iterable[tuple[Path, str]]] | None = None
+    # Is shown the `Redaction`, to explain it, before the call is recorded.
+    onlooker: Callable[[Any], None] | None = None
     call_id: str = field(default_factory=_new_call_id)
 
     def as_json(self, given: Any) -> Any:

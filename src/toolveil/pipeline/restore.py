@@ -63,7 +63,7 @@ class Restorer:
             granted = grant(scan, mentions, judge, memory.declared, self._rules)
             places = [(span.field, Edit(span.start, span.end, token or "")) for span, _, token in granted]
         is_as_promised = Counter(token.text for _, token in places) == promised
-        restored = self._put_back(scan.payload, places if is_as_promised else [], memory, call.tool_name)
+        restored = self._put_back(scan.payload, places if is_as_promised else [], memory, call.tool_name, call.call_id)
         if restored.occurrences != promised.total():
             raise Blocked("a token in the call has expired, or can no longer be restored; look its value up again")
         if any(field.kind is Kind.KEY for field, _ in places) and _has_lost_a_key(plain, restored.value):
@@ -90,7 +90,7 @@ class Restorer:
             payload = Payload(value)
             tokens = ((at, token) for at in payload.fields if "[" in at.text for token in TOKEN.finditer(at.text))
             places = choose([(at, Edit(*token.span(), token[0])) for at, token in tokens])
-            return self._put_back(payload, places, memory, tool, once=once, for_agent=True)
+            return self._put_back(payload, places, memory, tool, once=once)
 
     def _put_back(
         self,
@@ -98,13 +98,15 @@ class Restorer:
         places: list[Place],
         memory: Memory,
         tool: str,
+        call_id: str = "",
         *,
         once: bool = False,
-        for_agent: bool = False,
     ) -> Restored:
+        """For the tool of the call with that id, or without one for the agent."""
         if not places:
             return Restored(payload.arguments, 0)
-        entry = partial(self._recorder.restore_entry, tool, memory.id, consumed=once)
+        entry = partial(self._recorder.restore_entry, tool, memory.id, consumed=once, call_id=call_id)
+        for_agent = not call_id
         with memory.tokens.redeem({token.text for _, token in places}, once, for_agent, entry) as values:
             edits: defaultdict[Field, list[Edit]] = defaultdict(list)
             for field, token in places:

@@ -78,7 +78,11 @@ class Queue:
             encrypted = connection.scalar(sa.select(_row.encrypted).where(_is(item)))
         if encrypted is None:
             raise _overtaken()
-        return Draft.loads(self._store.keys.decrypt(encrypted, "review", item.account, item.id, item.state))
+        keys = self._store.keys
+        draft = Draft.loads(keys.decrypt(encrypted, "review", item.account, item.id, item.state))
+        # An earlier release queued these as they were given.
+        draft.session_id, draft.trace_id = keys.opaque(draft.session_id), keys.opaque(draft.trace_id)
+        return draft
 
     def ending(self, account: str, id: str) -> Blocked:
         """Why a call is no longer here."""
@@ -103,7 +107,7 @@ class Queue:
                 raise held
             with suppress(Conflict):
                 draft = self.open(item)
-                entry = review_entry(item, "released", draft)
+                entry = review_entry(item, "released", draft, draft.gaps)
                 entry.values = [(finding, None) for finding in draft.findings]
                 with self.change(item, entry):
                     pass

@@ -17,6 +17,7 @@ from toolveil.errors import Blocked, Cause, Withheld, as_blocked
 from toolveil.pipeline.decide import Decision, Judge, Judges
 from toolveil.pipeline.draft import Draft
 from toolveil.pipeline.echoes import without_echoes
+from toolveil.pipeline.facts import gaps_of, traits_of
 from toolveil.pipeline.grants import grant
 from toolveil.pipeline.hold import Holding
 from toolveil.pipeline.losses import refuse_saving
@@ -46,30 +47,43 @@ class Pipeline:
         self.judges = Judges(policy)
         self.recorder = Recorder(store, policy, account, stages.rules, stages.versions)
         self.restore = Restorer(self.recorder, stages.rules)
-        self._holding = Holding(store, policy, account, self.recorder)
+        self._holding = Holding(store, policy, account)
 
     def _pass(self, request: Request, memory: Memory, earlier: Reading | None = None) -> tuple[Redaction, Outcome]:
         if not isinstance(request.tool_name, str) or not isinstance(request.trace_id, str):
             raise TypeError("tool_name and trace_id are strings")
+        facts: dict[str, Any] = {}
         with forks.postponed():
             try:
                 with deadline.Deadline(self.policy.deadline):
                     redaction = self._redact(request, memory, earlier)
                 deadline.refuse_if_abandoned()
-                return redaction, self._record_and_release(redaction, memory)
+                if request.onlooker:
+                    request.onlooker(redaction)
+                facts = gaps_of(redaction) | traits_of(redaction, memory.declared)
+                return redaction, self._record_and_release(redaction, memory, facts)
             except Exception as error:
                 problem = as_blocked(error)
-            self.recorder.blocked(request, memory.id, problem)
+            self.recorder.blocked(request, memory.id, problem, facts)
         # Raised out here, so that it has no `__context__`: the first exception may hold the payload.
         raise problem
 
     def _read(self, request: Request, judge: Judge, memory: Memory) -> Reading:
-        if self.recorder.shown(request.tool_name) != request.tool_name:
-            raise Blocked("the tool's name holds personal data, or is not a name")
         reading = parse(request, judge, memory)  # 1 parse
-        refuse_forbidden(request, reading, self.stages, memory)  # 2 policy
+        if not judge.tool.observe:
+            self._refuse(request, reading, memory)  # 2 policy
         self.stages.find_locally(reading.scan, memory.recall())  # 3 rules, 4 tagger
         return reading
+
+    def _refuse(self, request: Request, reading: Reading, memory: Memory) -> None:
+        if self.recorder.shown(request.tool_name) != request.tool_name:
+            raise Blocked("the tool's name holds personal data, or is not a name")
+        refuse_forbidden(request, reading, self.stages, memory)
+
+    def _ask_llm(self, reading: Reading, decisions: list[Decision], memory: Memory) -> list[Decision]:
+        with deadline.paused():
+            has_more = self.stages.find_with_llm(reading.scan)
+        return _decide(reading, memory) if has_more else decisions
 
     def _redact(self, request: Request, memory: Memory, reading: Reading | None) -> Redaction:
         judge = self.judges.of(request)
@@ -80,12 +94,13 @@ class Pipeline:
             if not reading or reading.misses_any(memory.recall()):
                 reading = self._read(request, judge, memory)  # 1 to 4
             scan, decisions = reading.scan, _decide(reading, memory)
+            if judge.tool.observe:  # it goes out whatever is wrong with it, so it is read to the end first
+                decisions = self._ask_llm(reading, decisions, memory)
+                self._refuse(request, reading, memory)
             judge.enforce(scan, decisions)  # a call that is blocked already is shown to no LLM
             granted = grant(scan, reading.mentions, judge, memory.declared, self.stages.rules)
-            with deadline.paused():
-                has_more = self.stages.find_with_llm(scan)  # 5 LLM
-            if has_more:
-                decisions = _decide(reading, memory)
+            if not judge.tool.observe:
+                decisions = self._ask_llm(reading, decisions, memory)  # 5 LLM
                 judge.enforce(scan, decisions)
             restored = {decision.span for decision in granted}
             kept = [mention.span for mention in reading.mentions if mention.span not in restored]
@@ -115,7 +130,7 @@ class Pipeline:
         granted = grant(reading.scan, reading.mentions, judge, memory.declared, self.stages.rules)
         return Redaction(request, judge, reading, granted=granted)
 
-    def _record_and_release(self, redaction: Redaction, memory: Memory) -> Outcome:
+    def _record_and_release(self, redaction: Redaction, memory: Memory, facts: dict[str, Any]) -> Outcome:
         request, problem = redaction.request, redaction.problem
         if redaction.granted and not request.may_restore:
             raise Blocked("the policy restores a token in this call, which takes a key with the restore role")
@@ -125,8 +140,7 @@ class Pipeline:
             self._holding.keep_for_inspection(redaction, problem, memory)
         call = redaction.call()  # raises, if the call is blocked
         originals = [decision.span.original for decision in redaction.decisions]
-        found = call.findings[: len(originals)]  # restoring has a record of its own
-        entry = self.recorder.call_entry(request, memory.id, call.status, found, originals, problem)
+        entry = self.recorder.call_entry(request, memory.id, call.status, call.findings, originals, problem, facts)
         if redaction.needs_review:
             return self._holding.hold(redaction, call, entry, memory, partial(self._approved, memory))  # 8, 9 hold
         self.store.audit.append(entry)  # 8 audit

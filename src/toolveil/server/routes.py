@@ -65,7 +65,7 @@ async def _answer(
 
 
 def _new_id(kind: str) -> str:
-    # Letters only: a run of digits can pass for a phone number, and the audit trail would then hash the id.
+    # The audit trail knows this form, and hashes a vault's id of any other.
     return f"{kind}_{secrets.token_hex(12).translate(str.maketrans('0123456789', 'ghijklmnop'))}"
 
 

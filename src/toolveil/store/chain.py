@@ -41,6 +41,13 @@ class Entry:
     values: Sequence[tuple[Finding, Original | None]] = ()
 
 
+def _with_evidence(entry: Entry) -> Mapping[str, Any]:
+    """Each value's rule and score are in the record's detail: more columns would change how every record is hashed."""
+    if all(finding.score is None for finding, _ in entry.values):
+        return entry.detail
+    return {**entry.detail, "evidence": [(finding.rule, finding.score) for finding, _ in entry.values]}
+
+
 def record_hash(previous: str, record: Sequence[Any], values: Iterable[Sequence[Any]]) -> str:
     """Of a record's columns but its hash, and of each value's columns from its position on."""
     return hashlib.sha256(_ENCODER.encode([previous, record, *values]).encode()).hexdigest()
@@ -62,7 +69,7 @@ class Head(NamedTuple):
         batch: Batch = {"audit_records": [], "audit_values": [], "audit_originals": []}
         for entry in entries:
             seq += 1
-            record = chain, seq, now(), *_FACTS(entry), json.dumps(entry.detail)
+            record = chain, seq, now(), *_FACTS(entry), json.dumps(_with_evidence(entry))
             values = [
                 (position, f.category, f.path, f.placeholder or "", f.detector, f.action, kept.seal if kept else "")
                 for position, (f, kept) in enumerate(entry.values)

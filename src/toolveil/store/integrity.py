@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -18,8 +18,11 @@ from toolveil.store.tables import audit_originals, audit_records, audit_values, 
 # The columns of `_JOINED`: the record's that are hashed, its hash, the value's that are hashed, and the original's.
 _KIND, _DETAIL, _HASH = map(audit_records.c.keys().index, ("kind", "detail", "hash"))
 _RECORD, _VALUE, _ORIGINAL = slice(_HASH), slice(_HASH + 1, -3), slice(-3, None)
+# For a join with its values. A record's detail grows with those, so only the first of its rows has it.
+_DETAIL_ONCE = sa.case((audit_values.c.position > 0, ""), else_=audit_records.c.detail)
+RECORD_ONCE = [_DETAIL_ONCE if column.name == "detail" else column for column in audit_records.c]
 _JOINED = (
-    sa.select(audit_records, *list(audit_values.c)[2:], *list(audit_originals.c)[3:])
+    sa.select(*RECORD_ONCE, *list(audit_values.c)[2:], *list(audit_originals.c)[3:])
     .outerjoin_from(audit_records, audit_values, same_place(audit_values, audit_records))
     .outerjoin(audit_originals, same_place(audit_originals, audit_values))
     .order_by(audit_records.c.chain, audit_records.c.seq, audit_values.c.position)
@@ -56,6 +59,19 @@ class _GoneOriginals:
         self._database.close()
 
 
+def link_problem(before: str | None, record: Sequence[Any], values: Iterable[Sequence[Any]], stored_hash: str) -> str:
+    """Empty if the record is as it was written. `before` is the hash of the one before it, if that is there."""
+    chain, seq = record[:2]
+    if before is None:
+        return removed_before(chain, seq)
+    is_intact = record_hash(before, record, values) == stored_hash
+    return "" if is_intact else f"chain {chain}: record {seq} was edited or moved"
+
+
+def removed_before(chain: str, seq: int) -> str:
+    return f"chain {chain}: a record was removed before record {seq}"
+
+
 def check_trail(database: Database, exported: Iterable[Head] = ()) -> Integrity:
     result = Integrity()
     expected = {(head.chain, head.seq): head.hash for head in exported}
@@ -65,10 +81,8 @@ def check_trail(database: Database, exported: Iterable[Head] = ()) -> Integrity:
             record, stored_hash = rows[0][_RECORD], rows[0][_HASH]
             values = [value for row in rows if (value := row[_VALUE])[0] is not None]
             previous = result.heads.get(chain) or Head(chain)
-            if seq != previous.seq + 1:
-                result.problems.append(f"chain {chain}: a record was removed before record {seq}")
-            elif record_hash(previous.hash, record, values) != stored_hash:
-                result.problems.append(f"chain {chain}: record {seq} was edited or moved")
+            if problem := link_problem(previous.hash if seq == previous.seq + 1 else None, record, values, stored_hash):
+                result.problems.append(problem)
             elif record[_KIND] == "erase":
                 gone.add_erased(json.loads(record[_DETAIL])["erased"])
             if expected.pop((chain, seq), stored_hash) != stored_hash:

@@ -34,6 +34,11 @@ _NONCE_BYTES = 12
 _TAG_BYTES = 16
 _WRAPPED_KEY_BYTES = 32 + 32 + _TAG_BYTES  # HPKE's encapsulation, and the call's key
 _STATED_ID = re.compile(rb"Key id: (\S+)")
+# Nothing; a hash, a trace's id or a UUID; a `traceparent`; the id of a vault that the service made.
+_NAMES_NOBODY = re.compile(
+    r"|(?:sha256::)?[0-9a-f]{32}|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+    r"|00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}|vault_[a-p]{24}"
+)
 ADVICE = "restore them from a backup, and give every gateway the same keys folder (TOOLVEIL_STORE__KEYS)"
 
 Key = TypeVar("Key")
@@ -157,6 +162,10 @@ class Keyring:
 
     def hashed(self, value: str) -> str:
         return "sha256::" + self.digest("placeholder", value).hex()[:32]
+
+    def opaque(self, id: str) -> str:
+        """A caller's id as it may rest. No detector can rule out a name, so only the forms of random ids stay."""
+        return id if _NAMES_NOBODY.fullmatch(id) else self.hashed(id)
 
     def tag(self, value: str, category: str) -> str:
         """Finds a value's originals without opening them. A phone's tag is the same with or without its prefix."""

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from toolveil.oversight.trail.records import Record
+from toolveil.oversight.trail.rows import Record
 from toolveil.payload import jsontext
 from toolveil.store.tables import audit_records
 
 Rows = Iterable[Mapping[str, Any]]
-_COLUMNS = ("time", *(column.name for column in audit_records.c if column.name != "at"), "findings")
+_COLUMNS = ("time", *(column.name for column in audit_records.c if column.name != "at"), "findings", "problem")
 _BAD_STARTS = tuple("=+-@＝＋－＠'(.\0")
 
 

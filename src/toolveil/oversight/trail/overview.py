@@ -1,22 +1,21 @@
 """What reached which tool, and when."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
 from toolveil.errors import Refused
-from toolveil.oversight.trail.filters import DAY, HOUR, Filter
+from toolveil.oversight.trail.filters import DAY, GAP_MARK, GAPS, HOUR, REACHED, Filter, has_reached
 from toolveil.oversight.trail.rollup import catch_up
 from toolveil.pipeline.review_queue import ENDINGS
 from toolveil.store import Store
 from toolveil.store.tables import trail_counts
 
-# The outcomes with which a call went on to its tool.
-REACHED = ("allowed", "observed", "bypassed", "released")
 _count = trail_counts.c
 # A held call counts as held, and once more when it ends. A dismissed one was counted when it was blocked.
 _IS_FATE = (_count.kind == "call") | ((_count.kind == "review") & _count.outcome.in_(ENDINGS.keys() - {"dismissed"}))
+_IS_GAP = _count.category.startswith(GAP_MARK)
 
 
 class TimeCount(NamedTuple):
@@ -38,8 +37,22 @@ class CategoryCount(NamedTuple):
     category: str
     calls: int
     replaced: int
-    # Values that the tool got as they were: allowed by the policy, or only observed.
+    # Values that the tool got as they were: allowed by the policy, restored for it, or only observed.
     in_clear: int
+
+
+class GapCount(NamedTuple):
+    """Calls that reached their tool with something not looked at."""
+
+    gap: str
+    calls: int
+    # The categories that were off, if that is the gap.
+    categories: str
+
+    @property
+    def sentence(self) -> str:
+        which = f": {self.categories}" if self.categories else ""
+        return f"{self.calls:,} {'call' if self.calls == 1 else 'calls'} {GAPS[self.gap]}{which}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +63,8 @@ class Overview:
     by_time: list[TimeCount]
     by_tool: list[ToolCount]
     by_category: list[CategoryCount]
+    # Whatever category or outcome was asked for: what nobody read may hold anything.
+    gaps: list[GapCount]
 
 
 def overview(
@@ -57,15 +72,17 @@ def overview(
 ) -> Overview:
     """For one account, or with `None` for all. Days are UTC's."""
     wanted = wanted or Filter()
-    if wanted.call_id or wanted.session_id or wanted.trace_id:
-        raise Refused("the overview cannot be narrowed to a call, session or trace; list those instead")
+    if wanted.call_id or wanted.session_id or wanted.trace_id or wanted.sent:
+        raise Refused("the overview can be narrowed only by time, tool, outcome and category; list the records instead")
     catch_up(store.database)
     since = None if wanted.since is None else wanted.since - wanted.since % HOUR
     until = None if wanted.until is None else wanted.until + -wanted.until % HOUR
-    named = [*wanted.on_counts(store.keys, account), *([] if wanted.kind else [_IS_FATE])]
     first, end = since or 0, 2**62 if until is None else until
 
-    def counts(periods: list[tuple[int, int, int]], *conditions: sa.ColumnElement[bool]) -> sa.Subquery:
+    def counts(
+        periods: list[tuple[int, int, int]], *conditions: sa.ColumnElement[bool], of: Filter = wanted
+    ) -> sa.Subquery:
+        named = [*of.on_counts(store.keys, account), *([] if of.kind else [_IS_FATE])]
         rows = sa.select(trail_counts).where(*named, *conditions)
         parts = (rows.where(_count.period == period, _count.start >= a, _count.start < b) for period, a, b in periods)
         return sa.union_all(*parts).subquery()
@@ -74,8 +91,10 @@ def overview(
     calls = counts(periods, wanted.counted_category())
     timed = calls if step == "day" else counts([(HOUR, first, end)], wanted.counted_category())
     start = timed.c.start - timed.c.start % sa.literal_column(str(DAY if step == "day" else HOUR))
-    of_category = wanted.counted_category() if wanted.category else _count.category > ""
+    of_category = wanted.counted_category() if wanted.category else (_count.category != "") & ~_IS_GAP
     found = counts(periods, of_category, _count.outcome.in_(REACHED))
+    is_unread = _IS_GAP | ((_count.category == "") & (_count.outcome == "bypassed"))
+    unread = counts(periods, is_unread, has_reached(trail_counts), of=replace(wanted, outcome=""))
     with store.database.snapshot() as connection:
 
         def totals(names: list[Any], *numbers: Any) -> list[tuple[Any, ...]]:
@@ -88,13 +107,25 @@ def overview(
         by_tool = totals([calls.c.tool, calls.c.outcome], calls.c.records)
         numbers = found.c.records, found.c.found - found.c.in_clear, found.c.in_clear
         by_category = totals([found.c.tool, found.c.category], *numbers)
+        gaps = totals([unread.c.category], unread.c.records)
     return Overview(
         since,
         until,
         [TimeCount(*row) for row in by_time],
         [ToolCount(*row) for row in by_tool],
         [CategoryCount(*row) for row in by_category],
+        _gap_counts(gaps),
     )
+
+
+def _gap_counts(rows: list[tuple[Any, ...]]) -> list[GapCount]:
+    named = [(*(name.removeprefix(GAP_MARK) or "bypassed").partition(":"), calls) for name, calls in rows]
+    counted = []
+    for gap in GAPS:
+        if alike := [(off, calls) for name, _, off, calls in named if name == gap]:
+            categories = dict.fromkeys(category for off, _ in alike for category in off.split(", "))
+            counted.append(GapCount(gap, sum(calls for _, calls in alike), ", ".join(categories)))
+    return counted
 
 
 def _periods(first: int, end: int) -> list[tuple[int, int, int]]:

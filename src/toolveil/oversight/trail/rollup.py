@@ -1,11 +1,15 @@
 """Counts by hour and day, and an index of sessions and traces. Readers bring them up to date; writers never do."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from toolveil.oversight.trail.filters import DAY, HOUR
+from toolveil.call import IN_CLEAR
+from toolveil.oversight.trail.filters import DAY, GAP_MARK, GAPS, HOUR
+from toolveil.oversight.trail.rows import read_detail
 from toolveil.store.database import Database
+from toolveil.store.integrity import RECORD_ONCE
 from toolveil.store.tables import audit_records, audit_values, same_place, trail_counts, trail_lookup, trail_progress
 
 # The database is locked only to write one step's results.
@@ -28,12 +32,10 @@ _BEHIND = sa.text("""
 
 _IN_STEP = (_record.chain == sa.bindparam("of")) & _record.seq.between(sa.bindparam("first"), sa.bindparam("last"))
 _RECORDS = (
-    sa.select(
-        *(column for column in _record if column.name not in ("detail", "call_id")), _value.category, _value.action
-    )
+    sa.select(*RECORD_ONCE, _value.category, _value.action)
     .select_from(audit_records.outerjoin(audit_values, same_place(audit_records, audit_values)))
     .where(_IN_STEP)
-    .order_by(_record.seq)
+    .order_by(_record.seq, _value.position)
 )
 
 
@@ -76,12 +78,17 @@ def _summarize(rows: sa.Result[*tuple[Any, ...]]) -> _Step:
     totals: dict[tuple[Any, ...], list[int]] = {}
     lookups = []
     records, previous, last_hash = 0, 0, ""
-    for chain, seq, at, kind, account, tool, outcome, session_id, trace_id, last_hash, category, action in rows:  # noqa: B007
+    gaps_in = cache(_gaps)  # most records' details are alike
+    for row in rows:
+        chain, seq, at, kind, account, tool, outcome, _, session_id, trace_id, detail, last_hash, category, action = row
+        at = at if isinstance(at, int) else 0  # whoever edits SQLite's file can put anything there
+        names = ["", category] if category else [""]
         if seq != previous:
+            names += gaps_in(detail)
             records, previous = records + 1, seq
             terms = [f"{name}:{id}" for name, id in (("session", session_id), ("trace", trace_id)) if id]
             lookups += [{"term": term, "at": at, "chain": chain, "seq": seq} for term in terms]
-        for name in ("", category) if category else ("",):
+        for name in names:
             for period in (HOUR, DAY):
                 key = period, name, at - at % period, account, tool, kind, outcome
                 total = totals.get(key) or totals.setdefault(key, [0, 0, 0, at, at, 0])
@@ -89,10 +96,16 @@ def _summarize(rows: sa.Result[*tuple[Any, ...]]) -> _Step:
                     total[0] += 1
                     total[3:] = min(total[3], at), max(total[4], at), seq
                 total[1] += category is not None
-                total[2] += action in ("passed", "observed")
+                total[2] += action in IN_CLEAR
     # One order for every reader, so that row locks cannot deadlock.
-    counts = [dict(zip(_count.keys(), (*key, *totals[key][:5]), strict=True)) for key in sorted(totals)]
+    counts = [dict(zip(_count.keys(), (*key, *totals[key][:5]), strict=True)) for key in sorted(totals, key=repr)]
     return _Step(counts, lookups, records, last_hash)
+
+
+def _gaps(detail: str) -> list[str]:
+    """As the counts name them. Calls are counted apart by which of their categories were off."""
+    facts = read_detail(detail) if any(gap in str(detail) for gap in GAPS) else {}
+    return [GAP_MARK + (f"{gap}:{facts[gap]}" if gap == "categories_off" else gap) for gap in GAPS if gap in facts]
 
 
 def _adding(database: Database) -> sa.Insert:

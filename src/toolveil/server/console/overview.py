@@ -29,7 +29,7 @@ def _count(visit: Visit) -> tuple[Question, Overview, bool]:
     first = day(given.first) if given.first else last - timedelta(_USUAL_DAYS - 1)
     if (last - first).days >= _MOST_DAYS:
         raise Refused(f"the overview shows at most {_MOST_DAYS} days at once")
-    asked, is_hourly = replace(given, first=str(first), last=str(last), kind=""), (last - first).days < 2
+    asked, is_hourly = replace(given, first=str(first), last=str(last), kind="", sent=""), (last - first).days < 2
     # Days are counted in UTC, so another zone's are put together from hours.
     by_day = asked.zone is UTC and not is_hourly
     counted = trail.overview(visit.service.store, visit.key.account, asked.filter(), "day" if by_day else "hour")
@@ -38,7 +38,11 @@ def _count(visit: Visit) -> tuple[Question, Overview, bool]:
 
 @router.get("/console/overview")
 def overview(visit: Auditor) -> Response:
-    asked, counted, is_hourly = _count(visit)
+    trail.chain_state(visit.service.store)  # figures from a broken chain must not stand without the warning
+    try:
+        asked, counted, is_hourly = _count(visit)
+    except Refused as refusal:
+        return page(visit.request, "overview", 422, problem=str(refusal), **choices(visit, Question.of(visit)))
     tools: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for tool, outcome, calls in counted.by_tool:
         tools[tool][tone(outcome)] += calls
@@ -46,13 +50,13 @@ def overview(visit: Auditor) -> Response:
     return page(
         visit.request,
         "overview",
-        asked=asked,
+        problem="",
         counted=counted,
         is_widened=(wanted.since, wanted.until) != (counted.since, counted.until),
         chart=chart(counted, asked, is_hourly),
         totals=sum(tools.values(), Counter[str]()),
         tools=sorted(tools.items(), key=lambda entry: -entry[1].total()),
-        **choices(visit),
+        **choices(visit, asked),
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 from urllib.parse import urlencode
@@ -12,8 +13,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
+from toolveil.call import IN_CLEAR
 from toolveil.errors import Conflict, Forbidden, NotFound, Refused, StoreError
-from toolveil.oversight.trail.overview import REACHED
+from toolveil.oversight.trail.filters import REACHED
+from toolveil.oversight.trail.state import known_problems, place_of
 from toolveil.server.console import text
 from toolveil.store.tables import now
 from toolveil.support.direction import direction
@@ -78,12 +81,15 @@ _TEMPLATES.filters |= {
     "tone": tone,
     "number": "{:,}".format,
 }
-_TEMPLATES.globals["link"] = link
+_TEMPLATES.globals |= {"link": link, "IN_CLEAR": IN_CLEAR}
 
 
 def page(request: Request, template: str, status: int = 200, **facts: Any) -> Response:
     visit = getattr(request.state, "visit", None)
-    return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(visit=visit, **facts), status)
+    breaks = {}
+    with suppress(StoreError):  # there is a page for that too
+        breaks = {problem: place_of(problem) for problem in (known_problems(visit.service.store) if visit else ())}
+    return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(visit=visit, breaks=breaks, **facts), status)
 
 
 def go_to(page: str, **query: Any) -> Response:

@@ -1,6 +1,7 @@
 """The audit trail: its records, one call's story, the chain's state and exports."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Generator, Iterator
 from itertools import islice
@@ -9,12 +10,13 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from toolveil.errors import Conflict, NotFound
+from toolveil.errors import Conflict, NotFound, Refused
 from toolveil.oversight.trail import Trail, chain_state, verify_and_remember
 from toolveil.oversight.trail.export import records_as_csv, records_as_json_lines
 from toolveil.server.console.pages import console_router, go_to, page
 from toolveil.server.console.question import Question, choices
 from toolveil.server.console.visits import Auditor, Visit
+from toolveil.store.tables import checked_id
 
 _FORMATS = {"csv": (records_as_csv, "text/csv"), "jsonl": (records_as_json_lines, "application/x-ndjson")}
 _LINES_PER_CHUNK = 500
@@ -48,9 +50,13 @@ def _trail(visit: Visit) -> Trail:
 
 @router.get("/console/trail")
 def records(visit: Auditor, cursor: str = "") -> Response:
-    asked = Question.of(visit)
-    found, chain = _trail(visit).page(asked.filter(), cursor), chain_state(visit.service.store)
-    return page(visit.request, "trail", asked=asked, found=found, cursor=cursor, chain=chain, **choices(visit))
+    asked, found, problem = Question.of(visit), None, ""
+    try:
+        found = _trail(visit).page(asked.filter(), cursor)
+    except Refused as refusal:
+        problem = str(refusal)
+    facts = {"found": found, "problem": problem, "cursor": cursor, "chain": chain_state(visit.service.store)}
+    return page(visit.request, "trail", 422 if problem else 200, **facts, **choices(visit, asked))
 
 
 @router.post("/console/trail/verify")
@@ -61,7 +67,7 @@ def verify(visit: Auditor) -> Response:
         verify_and_remember(visit.service.store)
     finally:
         _VERIFYING.release()
-    return go_to("trail")
+    return go_to("trail", **Question.of(visit).but())
 
 
 @router.get("/console/trail.{format}")
@@ -74,4 +80,13 @@ def export(visit: Auditor, format: str) -> Response:
 
 @router.get("/console/trail/{id}")
 def call(visit: Auditor, id: str) -> Response:
+    chain_state(visit.service.store)  # one of this call's records may be gone
     return page(visit.request, "call", asked=Question.of(visit), records=_trail(visit).call(id))
+
+
+@router.get("/console/trail/{chain}/{number}")
+def record(visit: Auditor, chain: str, number: str) -> Response:
+    if not re.fullmatch(r"[0-9]{1,18}", number):
+        raise NotFound("no record has that number")
+    records = _trail(visit).up_to(checked_id(chain, "chain"), int(number))
+    return page(visit.request, "record", asked=Question.of(visit), records=records, chain=chain, seq=int(number))

@@ -1,6 +1,5 @@
 """Pasting a call to see what a policy does to it. It runs on a throwaway store, and leaves nothing behind."""
 
-import io
 import threading
 from contextlib import suppress
 from typing import Any
@@ -10,9 +9,13 @@ from fastapi import Response
 from toolveil.errors import Blocked, ConfigError, Refused, StoreError
 from toolveil.formats.callfile import read_records
 from toolveil.formats.calls import ToolCall, read_call
+from toolveil.gateway import pipeline_of
 from toolveil.oversight.review.rows import rows_of
 from toolveil.payload import Payload, jsontext
 from toolveil.pipeline.draft import exact_spans
+from toolveil.pipeline.memory import Memory
+from toolveil.pipeline.redaction import Redaction
+from toolveil.pipeline.request import Request
 from toolveil.policy import Policy
 from toolveil.server.console.pages import console_router, page
 from toolveil.server.console.visits import Anyone, Visit
@@ -55,7 +58,7 @@ def _page(visit: Visit, text: str, status: int = 200, problem: str = "", result:
 
 
 def _read(text: str) -> ToolCall:
-    records = list(read_records(io.StringIO(text.removeprefix("\ufeff"), newline=None)))
+    records = list(read_records([text]))  # in one piece, since no line of it is a call of its own
     if broken := next((record for record in records if record.problem), None):
         raise Refused(f"line {broken.line}: {broken.problem}")
     if len(records) != 1:
@@ -67,9 +70,10 @@ def _read(text: str) -> ToolCall:
 
 
 def _try(policy: Policy, given: ToolCall) -> dict[str, Any]:
+    seen: list[Redaction] = []
     with _ONE_AT_A_TIME, trial_gateway(policy) as gateway:
         try:
-            call = gateway.redact(*given)
+            call = pipeline_of(gateway).run(Request(*given, onlooker=seen.append), Memory(gateway.store))
         except Blocked as blocked:
             return {"status": "blocked", "reason": blocked.reason, "findings": blocked.findings}
     written = {f.placeholder: f.category for f in call.findings if f.action == "redacted" and f.placeholder}
@@ -80,4 +84,7 @@ def _try(policy: Policy, given: ToolCall) -> dict[str, Any]:
         payload = Payload(call.arguments)
         fields = rows_of(payload, exact_spans(payload.fields, written))
     facts = {"fields": fields, "arguments": jsontext.dumps(call.arguments), "findings": call.findings}
-    return facts | {"status": "held" if is_held else call.status}
+    return facts | {
+        "status": "held" if is_held else call.status,
+        "reason": (problem := seen[0].problem) and problem.reason,
+    }
