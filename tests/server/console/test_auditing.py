@@ -34,6 +34,7 @@ def test_an_observed_call_that_would_be_blocked_is_read_in_full(page, server):
     expect(page.locator("#in-clear")).to_have_text("4")
     expect(page.locator("#categories .chip")).to_have_text(["EMAIL", "PERSON_NAME", "SSN"])
     expect(page.locator("#gaps")).to_have_count(0)
+    assert page.locator("#categories a.badge").first.bounding_box()["x"] < page.viewport_size["width"] - 20
     follow(page, "#in-clear a")
     expect(listed(page)).to_contain_text(["would be blocked: the policy blocks any value at cc"])
 
@@ -86,6 +87,7 @@ def test_what_was_not_looked_at_stands_beside_the_figure_under_any_filter(page, 
         page.goto("/console/overview?category=EMAIL")
         follow(page, f"#gaps li:has-text('{words}') a")
         expect(listed(page).locator("b")).to_have_text([tool])
+    assert "not looked at: 1 call bypassed" in page.request.get("/console/overview.csv").text()
     page.goto("/console/overview?tool=files")
     expect(page.locator("#gaps li")).to_contain_text(["attachments"])
 

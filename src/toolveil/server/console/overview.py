@@ -63,5 +63,7 @@ def overview(visit: Auditor) -> Response:
 @router.get("/console/overview.csv")
 def export(visit: Auditor) -> Response:
     asked, counted, _ = _count(visit)
-    rows = (row._asdict() for row in counted.by_category)
+    rows = [row._asdict() for row in counted.by_category]
+    unknown = dict.fromkeys(CategoryCount._fields)
+    rows += (unknown | {"category": f"not looked at: {gap.sentence}", "calls": gap.calls} for gap in counted.gaps)
     return Download(csv_lines(CategoryCount._fields, rows), f"reached-{asked.first}-{asked.last}.csv", "text/csv")
