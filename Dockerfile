@@ -5,7 +5,8 @@ RUN python -m venv /opt/toolveil \
 
 FROM python:3.11-slim
 COPY --from=build /opt/toolveil /opt/toolveil
-RUN install -d -m 700 -o 10001 -g 10001 /data
+# Mount /safe only for `audit move-key /safe`, which must run before the first start.
+RUN install -d -m 700 -o 10001 -g 10001 /data /safe
 ENV PATH=/opt/toolveil/bin:$PATH TOOLVEIL_HOME=/data
 USER 10001:10001
 # The encryption keys, and without PostgreSQL the database too.

@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL server, and the fixture that runs a test on both databases."""
+"""A throwaway PostgreSQL server, a pooler for it, and the fixture that runs a test on both databases."""
 
 import os
 import secrets
@@ -6,17 +6,34 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from tests.parts import need, need_module
+from toolveil.store.keys import make_keys_if_absent
 
 
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def make_server_keys(folder):
+    """With the private half in `safe`, beside the state folder. Gateways on PostgreSQL need that."""
+    make_keys_if_absent(folder, folder.parent.with_name("safe"))
+
+
+def private_key_files(store):
+    return store.private_keys.at_hand() or [store.home.with_name("safe") / f"{store.keys.audit_key_id}.pem"]
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Postgres:
@@ -47,13 +64,36 @@ class Postgres:
         """As a crash would."""
         self._run("pg_ctl", "--wait", "--mode=immediate", "stop", check=False)
 
-    def new_database(self):
+    def new_database(self, **defaults):
         import psycopg
 
         name, server = f"test_{secrets.token_hex(4)}", f"postgresql://toolveil@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
+            for setting, value in defaults.items():
+                connection.execute(f"ALTER DATABASE {name} SET {setting} = '{value}'")
         return f"{server}/{name}"
+
+    @contextmanager
+    def behind_pgbouncer(self, address):
+        """The same database through three connections that are lent for a transaction at a time."""
+        program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        need(program, "PgBouncer")
+        port, users, settings = free_port(), self._folder / "users", self._folder / "pgbouncer.ini"
+        users.write_text('"toolveil" ""\n')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {users}\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen([program, "--quiet", settings], user=self._user, cwd=self._folder) as pooler:
+            try:
+                while not _is_listening(port):
+                    assert pooler.poll() is None
+                    time.sleep(0.02)
+                yield address.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
 
     def __enter__(self):
         return self
@@ -70,8 +110,9 @@ def postgres():
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, monkeypatch):
+def database(request, monkeypatch, home):
     """Ask for this before making a gateway or a store."""
     if request.param == "postgresql":
+        make_server_keys(home / "keys")
         monkeypatch.setenv("TOOLVEIL_DATABASE_URL", request.getfixturevalue("postgres").new_database())
     return request.param

@@ -15,6 +15,7 @@ from bench import adapters, cores, doors, library, memory, proxy, report, routes
 from bench.measure import BenchmarkError
 from bench.plan import QUICK, Plan, Sizes
 from toolveil import ToolveilError
+from toolveil.store.keys import make_keys_if_absent
 
 SECTIONS = {
     "library": library.library,
@@ -91,6 +92,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="toolveil-bench-", dir=scratch) as folder:
             os.environ.update(TOOLVEIL_HOME=f"{folder}/home", TMPDIR=folder)
             tempfile.tempdir = folder
+            if plan.database_url:  # a gateway on PostgreSQL does not start beside its private key
+                make_keys_if_absent(Path(folder, "home", "keys"), Path(folder, "safe"))
             print(f"\n## {name}\n\n{SECTIONS[name](plan)}", flush=True)
         print(f"({name} took {time.monotonic() - started:.0f} s)", file=sys.stderr)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from toolveil.call import SanitizedCall
 from toolveil.detect import Detector
 from toolveil.detect.stages import Stages
+from toolveil.errors import ConfigError
 from toolveil.formats.signatures import FunctionTool
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.steps import Pipeline
@@ -46,6 +47,11 @@ class Gateway:
         self._closers = [weakref.finalize(self._pipeline, stages.close)]
         if not store:
             self._closers.append(weakref.finalize(self._pipeline, self.store.close))
+        try:
+            self.store.check_may_serve()
+        except ConfigError:
+            self.close()
+            raise
 
     def redact(
         self, tool_name: str, arguments: Any, *, schema: Mapping[str, Any] | None = None, trace_id: str = ""

@@ -196,6 +196,7 @@ def a_data_subject(reader, fixture):
 @given("deployment.md", "Backups")
 def two_stores(reader, fixture):
     address = fixture("postgres").new_database()
+    reader.shell("toolveil audit move-key /media/safe")
     record_a_call(store={"database_url": address})
     record_a_call()
     reader.shell(f'TOOLVEIL_DATABASE_URL={address}; cp -a "$TOOLVEIL_HOME/keys" /media/backup')

@@ -6,6 +6,7 @@ import pytest
 
 from tests.oversight.people import EMAIL, database_files, desk_for, everything_stored, hold, key_for, rows
 from tests.oversight.test_commands import run
+from tests.postgres import private_key_files
 from toolveil import Blocked, ConfigError, Held
 from toolveil.errors import Conflict, Forbidden, NotFound, Refused
 from toolveil.oversight.breakglass.erasure import Erased
@@ -32,7 +33,7 @@ def granted(gateway, scope, action="read", **options):
 
 
 def private_keys(gateway):
-    return load_private_keys(gateway.store.keys.private_key_files)
+    return load_private_keys(private_key_files(gateway.store))
 
 
 def values(gateway, scope):
@@ -185,7 +186,7 @@ def test_after_rotation_each_original_opens_with_its_own_key(database, make_gate
         (None, f"needs the private key {old.store.keys.audit_key_id}"),
         (EMAIL, ""),
     ]
-    both = load_private_keys([tmp_path / "safe", *old.store.keys.private_key_files])
+    both = load_private_keys([tmp_path / "safe", *private_key_files(old.store)])
     assert [opened.value for opened in ada.read(id, both)] == [EMAIL, EMAIL]
     with pytest.raises(ConfigError, match="not a private audit key"):
         load_private_keys([old.store.keys.folder / "audit-public.pem"])

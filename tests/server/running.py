@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx2
 
 from tests.parts import need_module
-from tests.postgres import free_port
+from tests.postgres import free_port, make_server_keys
 from toolveil import Policy
 from toolveil.store import Store
 from toolveil.store.api_keys import DEFAULT_ROLES, ApiKeys
@@ -27,6 +27,8 @@ class Running:
         need_module("fastapi")
         self.home, self.port = home, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        if database_url:
+            make_server_keys(keys or home / "keys")
         self.store = Store(Policy(store={"home": home, "database_url": database_url, "keys": keys}))
         self.key = self.new_key("acme")
         self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)

@@ -96,7 +96,7 @@ def replicas(tmp_path_factory):
     """Two, on a PostgreSQL server of their own. The second has a persistent buffer."""
     folder = tmp_path_factory.mktemp("replicas")
     with Postgres() as postgres:
-        shared = {"database_url": postgres.new_database(), "keys": folder / "keys"}
+        shared = {"database_url": postgres.new_database(), "keys": folder / "shared" / "keys"}
         with (
             Running(folder / "first", "--rate-limit", 0, **shared) as first,
             Running(folder / "second", "--rate-limit", 0, STORE__PERSISTENT_BUFFER="true", **shared) as second,

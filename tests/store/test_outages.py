@@ -1,6 +1,6 @@
 import pytest
 
-from tests.postgres import Postgres
+from tests.postgres import Postgres, make_server_keys
 from tests.store.trail import EMAIL, assert_recorded, execute, wait_until
 from toolveil import Blocked, Cause, StoreError
 from toolveil.oversight.trail import chain_state
@@ -84,7 +84,8 @@ def test_a_commit_that_only_reports_failure_loses_no_later_record(make_gateway, 
     assert_recorded(gateway.store, redact(gateway))
 
 
-def test_a_server_that_crashes_and_comes_back(make_gateway):
+def test_a_server_that_crashes_and_comes_back(make_gateway, home):
+    make_server_keys(home / "keys")
     with Postgres() as server:
         store = {"database_url": server.new_database()}
         strict, buffering = make_gateway(store=store), make_gateway(store=store | {"persistent_buffer": True})

@@ -7,6 +7,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from tests.postgres import private_key_files
 from tests.store.trail import EMAIL, rows
 from toolveil import Blocked, ConfigError
 from toolveil.gateway import pipeline_of
@@ -54,7 +55,7 @@ def test_originals_open_only_with_the_private_key_and_secrets_are_never_kept(dat
     assert len(rows(gateway.store, "audit_values")) == 4
     [original] = rows(gateway.store, "audit_originals")
     keys = gateway.store.keys
-    [key_file] = keys.private_key_files
+    [key_file] = private_key_files(gateway.store)
     private = load_pem_private_key(key_file.read_bytes(), None)
     assert unseal(original["sealed"], call.call_id, private) == EMAIL
     assert (original["key_id"], original["tag"]) == (key_file.stem, keys.tag(EMAIL.upper(), "EMAIL"))
@@ -87,7 +88,7 @@ def test_a_calls_originals_share_one_wrapped_key_and_no_nonce(gateway):
     *sealed, other = (row["sealed"] for row in rows(gateway.store, "audit_originals", "seq, position"))
     assert {value[:80] for value in sealed} == {sealed[0][:80]} != {other[:80]}
     assert len({value[80:92] for value in sealed}) == 3
-    private = load_pem_private_key(gateway.store.keys.private_key_files[0].read_bytes(), None)
+    private = load_pem_private_key(private_key_files(gateway.store)[0].read_bytes(), None)
     assert unseal(sealed[1], call.call_id, private) == "bo@example.org"
     with pytest.raises(InvalidTag):
         unseal(sealed[0][:80] + other[80:], call.call_id, private)

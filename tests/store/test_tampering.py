@@ -88,7 +88,7 @@ def test_exported_heads_show_a_rewritten_or_cut_tail(store):
 def test_the_commands(gateway, cli, tmp_path):
     gateway.redact("a", EMAIL)
     assert cli("audit", "move-key", tmp_path / "drive").returncode == 0
-    assert gateway.store.keys.private_key_files == []
+    assert gateway.store.private_keys.at_hand() == []
     assert b"PRIVATE KEY" in (tmp_path / "drive" / f"{gateway.store.keys.audit_key_id}.pem").read_bytes()
     gateway.redact("b", EMAIL)
     result = cli("audit", "verify", "--export-heads", tmp_path / "heads.json")

@@ -12,7 +12,7 @@ import typer
 from toolveil.cli.common import PolicyOption
 from toolveil.cli.people import open_store
 from toolveil.errors import ConfigError
-from toolveil.support.files import save, write_private
+from toolveil.support.files import save
 
 if TYPE_CHECKING:
     from toolveil.store.chain import Head
@@ -53,17 +53,18 @@ def move_key(
     folder: Annotated[Path, typer.Argument(help="Where the private key goes, such as a removable drive.")],
     policy: PolicyOption = None,
 ) -> None:
-    """Move the private audit key off this host. The gateway goes on writing, and cannot read its own trail."""
-    with open_store(policy, must_exist=False) as store:
-        keys = store.keys
-    if folder.resolve().is_relative_to(keys.folder.resolve()):
-        raise ConfigError(f"{folder} is inside the keys folder; choose a place away from the gateway")
-    if not keys.private_key_files:
-        raise ConfigError(f"no private key is left in {keys.folder}")
-    for file in keys.private_key_files:
-        write_private(folder / file.name, file.read_bytes())
-        file.unlink()
-        print(f"moved to {folder / file.name}; without it, the originals can never be read")
+    """Move the private audit key off this host, or make a new store's there. Gateways never need it."""
+    from toolveil.policy import load_policy
+    from toolveil.store import Store
+
+    with Store(load_policy(policy), private_folder=folder) as store:
+        moved = store.private_keys.move_to(folder)
+    if (current := folder / f"{store.keys.audit_key_id}.pem").exists() and not moved:
+        moved = [current]
+    for file in moved:
+        print(f"the private key is now {file}; without it, the originals can never be read")
+    if not moved:
+        print(f"no private key is left in {store.keys.folder}")
 
 
 def _counted(number: int, noun: str) -> str:

@@ -1,10 +1,11 @@
 """What a worker has, whatever its routes: the store, the pipelines, and the chores that keep the store in order."""
 
+import asyncio
 from contextlib import ExitStack, closing, suppress
 from ctypes import c_double
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from toolveil.alerts import Alert
 from toolveil.errors import ConfigError, StoreError, as_blocked
@@ -19,6 +20,8 @@ from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.support.chores import Chores
 from toolveil.support.logs import notices
+
+_SECONDS_TO_ANSWER = 10
 
 
 class Host:
@@ -42,7 +45,7 @@ class Host:
         first = in_force or self._read()
         with ExitStack() as opened:
             self.store = store = opened.enter_context(Store(first.shared))
-            store.refuse_private_key(is_exposed=is_exposed)
+            store.check_may_serve(is_exposed=is_exposed)
             self.pipelines = Pipelines(store, first)
             opened.callback(lambda: self.pipelines.close())
             store.vaults.keep_purged()
@@ -59,6 +62,13 @@ class Host:
     def policy(self) -> Policy:
         """The shared one."""
         return self.pipelines.policies.shared
+
+    async def readiness(self) -> Literal["ready", "buffering", "unavailable"]:
+        try:
+            await asyncio.wait_for(asyncio.to_thread(self.store.database.check_can_write), _SECONDS_TO_ANSWER)
+        except (StoreError, TimeoutError):
+            return "buffering" if self.policy.store.persistent_buffer else "unavailable"
+        return "ready"
 
     def reload(self) -> None:
         """Read the files again. All of them take effect, once the trail says so, or none does."""

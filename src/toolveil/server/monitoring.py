@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolveil.call import Finding
 from toolveil.categories import BUILT_IN
-from toolveil.errors import Blocked, StoreError, as_blocked
+from toolveil.errors import Blocked, as_blocked
 from toolveil.server.service import Service, service_of
 from toolveil.server.wire import refusal, reply
 from toolveil.support.logs import log
@@ -117,13 +117,9 @@ async def healthz() -> Response:
 
 @router.get("/readyz", responses={503: {"description": "The database is unavailable."}})
 async def readyz(request: Request) -> Response:
-    """The models are warm, and the database answers or the audit buffer is declared persistent."""
-    service = service_of(request)
-    try:
-        await asyncio.to_thread(service.keys.authenticate, "")
-    except StoreError:
-        return reply({"status": "buffering"}) if service.outlasts_outages else reply({"status": "unavailable"}, 503)
-    return reply({"status": "ready"})
+    """The models are warm, and the database takes records or the audit buffer is declared persistent."""
+    status = await service_of(request).host.readiness()
+    return reply({"status": status}, 503 if status == "unavailable" else 200)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

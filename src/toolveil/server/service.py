@@ -18,20 +18,19 @@ _FAILED_SIGN_INS_A_MINUTE = 10
 
 class Service:
     def __init__(self, host: Host, rate_limit: int = 0) -> None:
-        self._host, self.store = host, host.store
+        self.host, self.store = host, host.store
         self.keys = ApiKeys(self.store)
         self.limiter = RateLimiter("key", rate_limit, host.ledger)
         self.sign_in_limiter = RateLimiter("address", _FAILED_SIGN_INS_A_MINUTE, host.ledger)
         self._trusted: dict[str, tuple[ApiKey, float]] = {}
-        self.outlasts_outages = bool(host.policy.store.persistent_buffer)
         self._last_keys: dict[str, ApiKey] = {}
-        if self.outlasts_outages:
+        if host.policy.store.persistent_buffer:
             self._remember_keys()
             host.chores.repeat("keys", 2, self._remember_keys, at_once=False)
 
     @property
     def pipelines(self) -> Pipelines:
-        return self._host.pipelines
+        return self.host.pipelines
 
     def _remember_keys(self) -> None:
         """A replica that works on through an outage must still know its callers."""

@@ -1,6 +1,7 @@
 """Step 8: writing the audit trail. Each writer has a chain of its own, so none waits on a shared head."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from toolveil.store.tables import Batch
 from toolveil.support import forks
 
 _SECONDS_BETWEEN_RETRIES = 0.5
+_LONGEST_TURN_TAKING = 3 * SECONDS_TO_WAIT
 
 
 @dataclass(slots=True)
@@ -78,7 +80,10 @@ class AuditLog:
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Changes to other tables and the entries that record them: both commit, or neither does."""
+        asked = time.monotonic()
         with forks.postponed(), self._writing:
+            if time.monotonic() - asked > _LONGEST_TURN_TAKING:  # or each in the line would wait out a lock anew
+                raise StoreError("the database is locked, or too slow for the records that wait for it")
             with self._database.begin() as connection:
                 transaction = Transaction(connection, [])
                 yield transaction

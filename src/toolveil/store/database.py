@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from toolveil.errors import ConfigError, StoreError
-from toolveil.store.sqlite_file import SECONDS_TO_WAIT, SQLiteFile
-from toolveil.store.tables import Batch, metadata, store_facts
+from toolveil.store import postgres
+from toolveil.store.sqlite_file import SQLiteFile
+from toolveil.store.tables import Batch, api_keys, metadata, store_facts
 from toolveil.support import forks
 
 if TYPE_CHECKING:
@@ -21,21 +22,10 @@ if TYPE_CHECKING:
 _COMMIT_MODE = "toolveil_durable"
 # `executemany` gives up the GIL for each row, and waiting to get it back would keep SQLite locked for other workers.
 _ROWS_PER_INSERT = 24
+_WRITTEN_BY_CALLS = ("vaults", "vault_entries", "audit_records", "audit_values", "audit_originals")
 # In a forked child: the parent's connections, which it must neither use nor close, and the files that they have open.
 _inherited_pools: list[sa.Pool] = []
 _inherited_files: set[Path] = set()
-
-
-def _postgresql_engine(url: sa.URL) -> sa.Engine:
-    if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise ConfigError("the database must be PostgreSQL or an SQLite file")
-    options = {"connect_timeout": SECONDS_TO_WAIT, "tcp_user_timeout": 2000 * SECONDS_TO_WAIT}
-    options = {name: value for name, value in options.items() if name not in url.query}
-    try:
-        url = url.set(drivername="postgresql+psycopg")
-        return sa.create_engine(url, connect_args=options, hide_parameters=True, pool_pre_ping=True)
-    except ImportError:
-        raise ConfigError("PostgreSQL needs toolveil's postgres extra") from None
 
 
 @cache
@@ -55,7 +45,7 @@ class Database:
             ) from None
         self.is_sqlite = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
         self.file = SQLiteFile(Path(url.database or "")) if self.is_sqlite else None
-        self._engine = self.file.engine(url) if self.file else _postgresql_engine(url)
+        self._engine = self.file.engine(url) if self.file else postgres.engine(url)
         self._failures: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error)
         forks.register(before=self._before_fork, in_child=self._after_fork)
 
@@ -94,7 +84,7 @@ class Database:
     def snapshot(self) -> Iterator[sa.Connection]:
         """Several reads that see the same moment."""
         with self.begin() as connection:
-            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else postgres.BEGIN_SNAPSHOT)
             yield connection
 
     def add_rows(self, batch: Batch, *, durable: bool = True) -> None:
@@ -114,6 +104,19 @@ class Database:
                     statement = _insert_into(table, "?" if self.is_sqlite else "%s", len(part))
                     cursor.execute(statement, list(chain.from_iterable(part)))
 
+    def empty_log(self) -> bool:
+        """Empty SQLite's log, which holds the pages as they were. False if another connection is in the way."""
+        with self._access():
+            return self.file.empty_log() if self.file else True
+
+    def check_can_write(self) -> None:
+        """Raises `StoreError` if calls would fail or wait. SQLite is only read, since a write there holds up all."""
+        with self.begin() as connection:
+            connection.execute(sa.select(api_keys.c.id).limit(1))
+            if not self.is_sqlite:
+                nothing = (f"INSERT INTO {name} SELECT * FROM {name} WHERE false" for name in _WRITTEN_BY_CALLS)
+                connection.exec_driver_sql("; ".join(["SET LOCAL lock_timeout = '2s'", *nothing]))
+
     @contextmanager
     def _access(self) -> Iterator[None]:
         if self.file:
@@ -123,6 +126,8 @@ class Database:
         try:
             with forks.postponed():
                 yield
+                if self.file:
+                    self.file.keep_log_short()
         except AssertionError as error:  # what SQLAlchemy makes of Ctrl-C during a commit
             if isinstance(error.__context__, KeyboardInterrupt):
                 raise error.__context__ from None

@@ -2,7 +2,7 @@
 
 secret.key          derives the keys for look-up tags, hashed placeholders, the vault, held calls and notes
 audit-public.pem    originals are sealed to this
-private/ID.pem      opens them; a gateway never reads it, and it should be moved off the host
+private/ID.pem      opens them; a gateway never reads it, and a server does not start until it has been moved
 """
 
 import hashlib
@@ -101,7 +101,7 @@ def load_private_keys(places: Iterable[Path]) -> dict[str, X25519PrivateKey]:
     return found
 
 
-def make_keys_if_absent(folder: Path) -> None:
+def make_keys_if_absent(folder: Path, private_folder: Path | None = None) -> None:
     """All files appear at once, so that processes starting together end up with the same keys."""
     if folder.exists() and any(folder.iterdir()):
         return
@@ -109,7 +109,7 @@ def make_keys_if_absent(folder: Path) -> None:
     draft = Path(tempfile.mkdtemp(dir=folder.parent))
     try:
         write_private(draft / "secret.key", secrets.token_hex(32).encode())
-        make_audit_key(draft)
+        make_audit_key(draft, private_folder)
         draft.rename(folder)
         sync_folder(folder.parent)
     except OSError:
@@ -148,10 +148,6 @@ class Keyring:
         self._mac = HMAC(_load(folder / "secret.key", _read_secret), SHA256())
         self._public = _load(folder / "audit-public.pem", _read_public)
         self.audit_key_id = key_id(self._public)
-
-    @property
-    def private_key_files(self) -> list[Path]:
-        return sorted((self.folder / "private").glob("*.pem"))
 
     def digest(self, purpose: str, *parts: str) -> bytes:
         """A keyed hash. Each part is prefixed with its length, so that no two lists read alike."""

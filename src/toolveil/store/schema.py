@@ -12,6 +12,10 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 # What the migrations lead to. Importing Alembic would take much of a first run's time.
 NEW_SQLITE = _MIGRATIONS / "new_sqlite.sql"
 _ADVISORY_LOCK = 0x746F6F6C
+# However long another gateway's migration takes.
+_WAIT_FOR_TURN = (
+    f"SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"
+)
 _ONE_AT_A_TIME = threading.Lock()  # Alembic keeps its context in a global
 
 
@@ -23,8 +27,7 @@ def update_schema(database: Database) -> None:
             return
         if current and current not in revisions:
             raise ConfigError(f"the database has schema version {current}, from a newer toolveil; upgrade this one")
-        lock = "BEGIN IMMEDIATE" if database.is_sqlite else f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"
-        connection.exec_driver_sql(lock)
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if database.is_sqlite else _WAIT_FOR_TURN)
         # Read again, since another process may have had the lock first.
         if not database.is_sqlite or (current := _revision(connection)) in revisions[:-1]:
             migrate(connection)

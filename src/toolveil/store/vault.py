@@ -130,7 +130,7 @@ class Vaults:
             self.needs_scrub = False  # first, so that a deletion during the scrub is not forgotten
             is_done = False
             try:
-                is_done = self._empty_log()
+                is_done = self.database.empty_log()
             finally:
                 if not is_done:
                     self.needs_scrub = True
@@ -177,18 +177,6 @@ class Vaults:
         with self.database.begin() as connection:
             at = {"now": now()}
             return bool(connection.scalars(_LAPSED, at).all() and connection.execute(_DROP_LAPSED, at).rowcount)
-
-    def _empty_log(self) -> bool:
-        """Empty SQLite's log, which holds the pages as they were. False if a reader still needs it."""
-        if not self.database.is_sqlite:
-            return True
-        with self.database.begin() as connection:
-            usual_wait = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
-            connection.exec_driver_sql("PRAGMA busy_timeout=100")  # all writers wait for as long as this does
-            try:
-                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-            finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout={usual_wait}")
 
 
 class Vault:

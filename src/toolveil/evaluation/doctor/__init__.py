@@ -11,7 +11,6 @@ from toolveil.errors import ToolveilError
 from toolveil.evaluation.doctor.check import Check, strict
 from toolveil.policy import Policy, ToolPolicy, load_policy
 from toolveil.store import Store
-from toolveil.store.keys import Keyring
 from toolveil.store.tables import store_facts
 from toolveil.trial import trial_gateway
 
@@ -74,16 +73,18 @@ def _check_store(policy: Policy) -> Iterator[Check]:
         yield Check("ok", "store", f"the {kind} database and the folder {store.home} can be written")
         if damaged := list(store.home.glob("buffer/*.damaged")):
             yield Check("fail", "store", f"buffered audit records could not be read: see {damaged[0]}")
-        yield from _check_keys(store.keys)
+        yield from _check_keys(store)
 
 
-def _check_keys(keys: Keyring) -> Iterator[Check]:
-    if keys.private_key_files:
-        problem = f"the private key is still in {keys.folder / 'private'}, so this host can read every original"
-        yield Check("warn", "audit key", f"{problem}; move it with: toolveil audit move-key FOLDER")
+def _check_keys(store: Store) -> Iterator[Check]:
+    keys, private = store.keys, store.private_keys.at_hand()
+    if private:
+        problem = f"the private key is still in {private[0].parent}, so this host can read every original"
+        advice = "move it with: toolveil audit move-key FOLDER"
+        yield Check("warn" if store.database.is_sqlite else "fail", "audit key", f"{problem}; {advice}")
     else:
         yield Check("ok", "audit key", f"no private key is left in {keys.folder}")
-    for file in (keys.folder / "secret.key", *keys.private_key_files):
+    for file in (keys.folder / "secret.key", *private):
         if os.name == "posix" and file.stat().st_mode & 0o004 and file.parent.stat().st_mode & 0o001:
             yield Check("warn", "audit key", f"any user may read {file}; give it mode 600")
 

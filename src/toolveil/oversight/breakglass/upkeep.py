@@ -34,8 +34,7 @@ def apply_retention(store: Store, days: float | None) -> Erased:
 
 def rotate_audit_key(store: Store, private_folder: Path) -> Path:
     """Gateways that start from now on seal to a new key. Returns the file of its private half."""
-    if private_folder.resolve().is_relative_to(store.keys.folder.resolve()):
-        raise ConfigError(f"{private_folder} is inside the keys folder; choose a place away from the gateway")
+    store.private_keys.check_is_away(private_folder)
     path = make_audit_key(store.keys.folder, private_folder)
     store.audit.append(Entry("key", "rotated", detail={"from": store.keys.audit_key_id, "to": path.stem}))
     return path
