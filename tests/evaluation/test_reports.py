@@ -1,12 +1,11 @@
 import json
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from tests.browser import SCREENS, expect, fits_the_width, watched_page
 from tests.evaluation.calls import dataset, save, written
-from tests.parts import need, need_module
 from toolveil import Policy
 from toolveil.evaluation.runner import stage_policies
 from toolveil.trial import trial_gateway
@@ -66,20 +65,48 @@ def test_users_text_stays_text(hostile):
     assert r"| \<img src=x onerror=document.title='hit'\>\|\\x1b\[31m\[a\](b)\\n\\ud800 |" in Path("r.md").read_text()
 
 
-def test_the_page_in_a_browser(hostile):
-    need_module("playwright")
-    need(shutil.which("chromium"), "Chromium")
-    from playwright.sync_api import sync_playwright
+@pytest.fixture(params=SCREENS)
+def page(request, browser, evaluate):
+    """For `r.html`, which may load nothing else."""
+    with watched_page(browser, request.param, Path("r.html").absolute().as_uri()) as page:
+        yield page
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(Path("r.html").absolute().as_uri())
-        assert (len(requests), page.title(), page.locator("img").count()) == (1, "toolveil evaluation", 0)
-        assert page.locator("pre mark.leak").all_inner_texts() == ["Wendelin"] * 2
-        assert page.locator("pre mark.damage").all_inner_texts() == ["ana@example.com"]
-        assert page.locator("rect.leak").first.bounding_box()["width"] > 0
+
+def test_the_page_in_a_browser(hostile, page):
+    page.goto("r.html")
+    assert (page.title(), page.locator("img").count()) == ("toolveil evaluation", 0)
+    assert page.locator("pre mark.leak").all_inner_texts() == ["Wendelin"] * 2
+    assert page.locator("pre mark.damage").all_inner_texts() == ["ana@example.com"]
+    assert page.locator("rect.leak").first.bounding_box()["width"] > 0
+
+
+def test_the_worst_come_first_and_a_row_leads_to_its_misses(evaluate, calls, page):
+    def case(id, text, labels, slice="prose"):
+        return written({"text": text}, labels, id=id, slice=slice)
+
+    names = [case(f"name{n}", "Ask Wendelin", {"Wendelin": "PERSON_NAME"}) for n in range(40)]
+    both = case("both", "Ask Wendelin at the old mill", {"Wendelin": "PERSON_NAME", "the old mill": "ADDRESS"})
+    found = case("found", "ana@example.com, 12 Elm Street", {"ana@example.com": "EMAIL", "12 Elm Street": "ADDRESS"})
+    save(calls, [*names, found, both, case("damaged", "Write to ana@example.com", {}, "clean")])
+    evaluate(calls, "--html", "r.html", "--show-values")
+    page.goto("r.html")
+    shown = page.locator("article:visible h3")
+    rows = page.locator("#by-category + div tbody th")
+    expect(rows).to_have_text(["PERSON_NAME 41 misses", "ADDRESS 2 misses", "EMAIL 1 miss"])
+    expect(shown).to_contain_text(["both", "name0", "name1", "name2", "name3"])
+    expect(shown).to_have_count(5)
+    for link, first, count in [
+        ("ADDRESS 2", "both", 2),
+        ("EMAIL 1", "damaged", 1),
+        ("clean 1", "damaged", 1),
+        ("PERSON_NAME 41", "both", 41),
+        ("All misses", "both", 43),
+    ]:
+        page.get_by_role("link", name=link).click()
+        expect(shown).to_have_count(count)
+        expect(shown.first).to_contain_text(first)
+        expect(shown.first).to_be_in_viewport()
+    assert fits_the_width(page)
 
 
 def test_a_trial_audits_to_a_store_of_its_own(monkeypatch, tmp_path, home):

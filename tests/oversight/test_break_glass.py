@@ -147,6 +147,18 @@ def test_erasing_a_person_reaches_all_that_the_account_keeps_of_them(database, m
         ada.erase(id)
 
 
+def test_erasing_a_person_reaches_an_unsent_note_and_what_an_undo_would_bring_back(gateway, make_gateway):
+    reviewed, desk = make_gateway(review=True), desk_for(gateway)
+    noted, corrected, unrelated = (hold(reviewed, ["bo@example.org", text]) for text in ("", "Zorbo Quill", ""))
+    desk.keep(noted, {"note": "this is Zorbo Quill's"})
+    desk.keep(unrelated, {"note": "fine"})
+    for half in ("Zorbo", "Quill"):
+        desk.redact(corrected, half)
+    ada, id = granted(gateway, Scope(person={"Zorbo Quill": "PERSON_NAME"}), "erase")
+    assert ada.erase(id).held_calls == 2
+    assert [item.id for item in desk.items()] == [unrelated]
+
+
 def test_erasing_a_person_reaches_a_value_whose_token_was_consumed(database, gateway):
     session = gateway.session("chat")
     assert session.restore(session.redact("send", EMAIL).arguments, once=True) == EMAIL

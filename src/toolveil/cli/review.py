@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Calls that wait for a person. All but `list` need TOOLVEIL_KEY.", no_args_is_help=True)
 
 IdArgument = Annotated[str, typer.Argument(help="The call's id, as `list` shows it.")]
+RevisionOption = Annotated[int | None, typer.Option(help="Refuse if the call is no longer as `show` gave this number.")]
 _STYLES = {
     "": "",
     "placeholder": "bold magenta",
@@ -38,9 +39,9 @@ def list_calls(account: AccountOption = None, as_json: JsonOption = False, polic
     with open_store(policy) as store:
         items = Queue(store).items(visible_account(store, account, Role.REVIEWER, Role.AUDITOR))
     if as_json:
-        write_out(json_lines(map(asdict, items)))
+        write_out(json_lines(asdict(item) | {"expires_at": item.deadline} for item in items))
         return
-    rows = ((i.id, i.state, i.account, i.tool, show_time(i.expires_at), i.reason) for i in items)
+    rows = ((i.id, i.state, i.account, i.tool, show_time(i.deadline), i.reason) for i in items)
     print_table(("id", "state", "account", "tool", "expires", "reason"), rows, "no call waits for review")
 
 
@@ -57,28 +58,40 @@ def redact(
     text: Annotated[str, typer.Option(prompt="Text to redact", help="Asked for if left out, which spares history.")],
     category: Annotated[str, typer.Option(help="What kind of value it is.")] = categories.PERSON_NAME,
     field: Annotated[int | None, typer.Option(help="Only in the field that `show` gives this number.")] = None,
+    within: Annotated[str, typer.Option(help="Also inside this longer word.")] = "",
     policy: PolicyOption = None,
 ) -> None:
     """Replace more text in a call, and show the result."""
     with _desk(policy) as desk:
-        desk.redact(id, text, categories.canonical(category), field)
+        correction = desk.redact(id, text, categories.canonical(category), field, within)
+        _print(desk.show(id))
+    print(correction)
+
+
+@app.command()
+def undo(id: IdArgument, policy: PolicyOption = None) -> None:
+    """Take back your last redaction in a call, and show the result."""
+    with _desk(policy) as desk:
+        desk.undo(id)
         _print(desk.show(id))
 
 
 @app.command()
-def approve(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
+def approve(
+    id: IdArgument, note: NoteOption = "", revision: RevisionOption = None, policy: PolicyOption = None
+) -> None:
     """Let the caller have the sanitized call."""
     with _desk(policy) as desk:
-        desk.approve(id, note)
+        desk.approve(id, note, revision)
     print(f"approved {id}")
 
 
 @app.command()
-def reject(id: IdArgument, note: NoteOption = "", policy: PolicyOption = None) -> None:
+def reject(id: IdArgument, note: NoteOption = "", revision: RevisionOption = None, policy: PolicyOption = None) -> None:
     """Block a held call, or dismiss a blocked one."""
     with _desk(policy) as desk:
-        desk.reject(id, note)
-    print(f"rejected {id}")
+        item = desk.reject(id, note, revision)
+    print(f"{'rejected' if item.state == 'held' else 'dismissed'} {id}")
 
 
 @app.command()
@@ -104,7 +117,8 @@ def _print(shown: "Shown") -> None:
     from toolveil.store.tables import show_time
 
     terminal, item = console(), shown.item
-    terminal.print(Text(one_line(f"{item.tool}: {item.state} until {show_time(item.expires_at)}"), "bold"))
+    heading = f"{item.tool}: {item.state} until {show_time(item.deadline)}, revision {item.version}"
+    terminal.print(Text(one_line(heading), "bold"))
     terminal.print(one_line(item.reason))
     for number, path, pieces in shown.fields:
         text = (Text(one_line(piece.text), _STYLES[piece.mark]) for piece in pieces)

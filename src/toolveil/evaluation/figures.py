@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from toolveil.evaluation.score import Outcome
 
+UNNAMED = "(none)"
 _Z = 1.959964
 
 
@@ -94,4 +95,4 @@ def grouped(outcomes: Sequence[Outcome], name_of: Callable[[Outcome], str]) -> d
     groups = defaultdict(list)
     for outcome in outcomes:
         groups[name_of(outcome)].append(outcome)
-    return {name or "(none)": figures(groups[name]) for name in sorted(groups)} if any(groups) else {}
+    return {name or UNNAMED: figures(groups[name]) for name in sorted(groups)} if any(groups) else {}

@@ -10,11 +10,9 @@ from typing import Any, Self
 
 from toolveil.call import Finding, SanitizedCall
 from toolveil.detect import Scan, Span
-from toolveil.detect.phrases import splits_a_word
 from toolveil.detect.rules import Rules
 from toolveil.errors import Refused
 from toolveil.payload import Field, Kind, Payload, jsontext
-from toolveil.payload.layers import fold
 from toolveil.pipeline.decide import Decision, Judge
 from toolveil.pipeline.grants import due
 from toolveil.pipeline.losses import note_on
@@ -22,11 +20,14 @@ from toolveil.pipeline.mentions import spelled
 from toolveil.pipeline.parse import Reading
 from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.replace import assign, replace
+from toolveil.pipeline.selection import Selection
 from toolveil.pipeline.tokens import MemoryTokens
 from toolveil.pipeline.tool_schema import compile_schema
 from toolveil.pipeline.verify import verify
 from toolveil.placeholders import Issuer
 from toolveil.policy import CustomCategory, Policy, Style, ToolPolicy
+
+_MOST_UNDONE = 10
 
 
 @dataclass(repr=False)
@@ -50,6 +51,11 @@ class Draft:
     kept: list[str] = field(default_factory=list)
     # What was not looked at, for the record of its release.
     gaps: dict[str, Any] = field(default_factory=dict)
+    # The call as it was before each of the last corrections, and the ids of the keys that took one back.
+    earlier: list[dict[str, Any]] = field(default_factory=list)
+    undone_by: list[str] = field(default_factory=list)
+    # What each reviewer's key has typed and not yet sent.
+    typed: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def dumps(self) -> str:
         members = {member.name: getattr(self, member.name) for member in fields(self)}
@@ -105,21 +111,17 @@ class Draft:
                     yield Span(place, *match.span(), names.pop() if names else written[match[0]], "")
 
     def redact(
-        self, text: str, category: str, field_number: int | None, issuer: Issuer, *, is_checked: bool
+        self, selection: Selection, issuer: Issuer, by: str, *, is_checked: bool
     ) -> tuple[list[Finding], list[str]]:
         """Steps 6 and 7 for a reviewer's selection. Returns the new findings and their originals."""
-        if category not in self.policy.all_categories:
+        if selection.category not in self.policy.all_categories:
             raise Refused(f"unknown category; the categories are {', '.join(self.policy.all_categories)}")
         scan = self.scan()
-        found = _selected(scan.fields, text, category)
-        chosen = [span for span in found if field_number is None or span.field is _nth(scan.fields, field_number)]
-        # Keys and numbers are the call's shape, so they are meant only if no string holds the text.
-        chosen = [span for span in chosen if span.field.kind is Kind.STRING] or chosen
-        spans = [span for span in scan.add(chosen) if not scan.lies_in_claimed_blob(span.field)]
+        spans = _unclaimed(scan, selection.meant(scan.fields))
         if not spans:
             raise Refused("the call does not hold that text outside a placeholder")
         # Paths are recorded in clear, and leave out the keys that have a span.
-        personal = (*found, *exact_spans(scan.fields, self.passed | self.corrected))
+        personal = (*selection.everywhere(scan.fields), *exact_spans(scan.fields, self.passed | self.corrected))
         scan.spans += [span for span in personal if span.field.kind is Kind.KEY]
         decisions, paths = [Decision(span, "redacted") for span in spans], Paths(scan)
         self._judge.enforce(scan, decisions)
@@ -128,10 +130,34 @@ class Draft:
         if is_checked:
             self._verify(reading, arguments, decisions)
         findings = [decision.finding(paths, "redacted") for decision in decisions]
+        before = {"arguments": jsontext.dumps(self.arguments), "findings": list(map(asdict, self.findings))}
+        self.earlier = [*self.earlier, before | {"corrected": dict(self.corrected), "by": by}][-_MOST_UNDONE:]
         self.arguments = arguments
-        self.corrected |= {span.text: category for span in spans}
+        self.corrected |= {span.text: span.category for span in spans}
         self.findings = (*self._still_true(paths), *findings)
         return findings, [span.original for span in spans]
+
+    def places_left(self, selection: Selection) -> int:
+        scan = self.scan()
+        return len(_unclaimed(scan, selection.everywhere(scan.fields)))
+
+    def can_undo(self, by: str) -> bool:
+        """Only one's own correction, so that nobody is shown a value that was replaced before they came."""
+        return bool(self.earlier) and self.earlier[-1]["by"] == by
+
+    def undo(self, by: str) -> None:
+        if not self.can_undo(by):
+            raise Refused("only the call's last redaction can be undone, and only by the reviewer who made it")
+        before = self.earlier.pop()
+        self.arguments, self.corrected = jsontext.loads(before["arguments"]), before["corrected"]
+        self.findings = tuple(Finding(**finding) for finding in before["findings"])
+        self.undone_by.append(by)
+
+    def clear_text(self) -> Iterator[Any]:
+        """All that may still name a person."""
+        yield from (self.arguments, *self.corrected, *self.passed)
+        yield from (before["arguments"] for before in self.earlier)
+        yield from (text for typed in self.typed.values() for text in typed.values())
 
     def verify(self) -> None:
         """Step 7, on the whole call."""
@@ -159,17 +185,8 @@ def exact_spans(places: Iterable[Field], values: Mapping[str, str]) -> Iterator[
             yield from (Span(place, *match.span(), values[match[0]], "") for match in pattern.finditer(place.text))
 
 
-def _selected(places: list[Field], text: str, category: str) -> list[Span]:
-    """In any case and spacing, as whole words; inside a longer word only if it stands nowhere else."""
-    if not (words := fold(text).split()):
-        raise Refused("give the text to redact")
-    pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
-    spans = [Span(p, *match.span(), category, "reviewer") for p in places for match in pattern.finditer(p.text)]
-    return [s for s in spans if not any(splits_a_word(s.field.text, edge) for edge in (s.start, s.end))] or spans
-
-
-def _nth(places: list[Field], number: int) -> Field | None:
-    return places[number] if 0 <= number < len(places) else None
+def _unclaimed(scan: Scan, spans: list[Span]) -> list[Span]:
+    return [span for span in scan.add(spans) if not scan.lies_in_claimed_blob(span.field)]
 
 
 def throwaway_issuer(style: Style, keyed_hash: Callable[[str], str]) -> Issuer:

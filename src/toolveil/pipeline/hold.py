@@ -17,15 +17,13 @@ from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.redaction import Redaction
 from toolveil.pipeline.replace import assign, replace
 from toolveil.pipeline.request import Request
-from toolveil.pipeline.review_queue import Item, Queue, State
+from toolveil.pipeline.review_queue import Item, Queue, State, time_in
 from toolveil.pipeline.wait import Wait
 from toolveil.policy import Policy, Style
 from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.tables import now
 from toolveil.support.logs import log
-
-_LONGEST_STAY = 3650 * 86400  # a policy may say `inf`
 
 # Step 9 for a call that a reviewer has approved.
 Release = Callable[[Request, SanitizedCall, Draft], SanitizedCall]
@@ -115,5 +113,4 @@ class Holding:
         )
 
     def _item(self, request: Request, state: State, reason: str, seconds: float) -> Item:
-        expires_at = (at := now()) + int(min(seconds, _LONGEST_STAY) * 1e6)
-        return Item(request.call_id, self._account, request.tool_name, state, reason, 0, at, expires_at)
+        return Item(request.call_id, self._account, request.tool_name, state, reason, 0, now(), time_in(seconds))

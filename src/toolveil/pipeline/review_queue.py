@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -27,8 +27,21 @@ ENDINGS = {
     "dismissed": "the call was blocked, and cannot be released",
 }
 
+WAITING: tuple[State, ...] = ("held", "blocked")
+_LONGEST_STAY = 3650 * 86400  # a policy may say `inf`
+
 _row = reviews.c
-_ITEMS = sa.select(*(column for column in reviews.c if column is not _row.encrypted))
+ITEMS = sa.select(*(column for column in reviews.c if column is not _row.encrypted))
+# Held calls first, since someone waits for those, and then the oldest.
+ORDER = (sa.case((_row.state == "blocked", 1), else_=0), _row.created_at, _row.id)
+
+
+class Place(NamedTuple):
+    """A call's values for `ORDER`."""
+
+    rank: int
+    at: int
+    id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +56,20 @@ class Item:
     version: int
     created_at: int
     expires_at: int
+    waited_until: int | None = None
+
+    @property
+    def is_waited_for(self) -> bool:
+        """By a caller that will give up before the call expires. One that crashed ends nothing."""
+        return now() < (self.waited_until or 0) < self.expires_at
+
+    @property
+    def deadline(self) -> int:
+        return self.waited_until if self.waited_until and self.is_waited_for else self.expires_at
+
+    @property
+    def place(self) -> Place:
+        return Place(int(self.state == "blocked"), self.created_at, self.id)
 
 
 class Queue:
@@ -58,16 +85,14 @@ class Queue:
             )
             transaction.entries.extend(entries)
 
-    def items(
-        self, account: str | None, states: tuple[State, ...] = ("held", "blocked"), limit: int | None = None
-    ) -> list[Item]:
-        """Held calls first, since someone waits for those, and then the oldest. `None` is every account."""
+    def items(self, account: str | None, states: tuple[State, ...] = WAITING, limit: int | None = None) -> list[Item]:
+        """`None` is every account."""
         self.expire()
-        query = _ITEMS.where(_row.state.in_(states)).order_by(_row.state != "held", _row.created_at).limit(limit)
+        query = ITEMS.where(_row.state.in_(states)).order_by(*ORDER).limit(limit)
         return self._select(query if account is None else query.where(_row.account == account))
 
     def find(self, account: str, id: str) -> Item | None:
-        found = self._select(_ITEMS.where(_row.id == checked_id(id, "held call"), _row.account == account))
+        found = self._select(ITEMS.where(_row.id == checked_id(id, "held call"), _row.account == account))
         if found and found[0].expires_at <= now():
             self.expire()
             return None
@@ -78,6 +103,9 @@ class Queue:
             encrypted = connection.scalar(sa.select(_row.encrypted).where(_is(item)))
         if encrypted is None:
             raise _overtaken()
+        return self.decrypt(item, encrypted)
+
+    def decrypt(self, item: Item, encrypted: bytes) -> Draft:
         keys = self._store.keys
         draft = Draft.loads(keys.decrypt(encrypted, "review", item.account, item.id, item.state))
         # An earlier release queued these as they were given.
@@ -96,12 +124,14 @@ class Queue:
             raise NotFound("no held call has that id")
         return _blocked(last.outcome, id, last.tool)
 
-    def take(self, account: str, id: str) -> Draft:
+    def take(self, account: str, id: str, waits_until: int | None = None) -> Draft:
         """An approved call, to exactly one caller. Raises `Held` while it waits, and `Blocked` once it is over."""
         while item := self.find(account, id):
             if item.state == "blocked":
                 raise _blocked("dismissed", id, item.tool)
             if item.state == "held":
+                if waits_until and waits_until < item.deadline:
+                    self._update(_row.id == id, waited_until=waits_until)
                 held = Held(id)
                 held.tool_name = item.tool
                 raise held
@@ -113,6 +143,16 @@ class Queue:
                     pass
                 return draft
         raise self.ending(account, id)
+
+    def stop_waiting(self, account: str, id: str, waits_until: int) -> None:
+        self._update(
+            (_row.id == id) & (_row.account == account) & (_row.waited_until == waits_until), waited_until=None
+        )
+
+    def annotate(self, item: Item, draft: Draft) -> None:
+        """For a change to the draft that leaves the call as it is, and so has no record."""
+        if not self._update(_is(item), encrypted=self._encrypt(item, item.state, draft)):
+            raise _overtaken()
 
     def end(self, account: str, id: str, outcome: str) -> None:
         """After this the call can never be released, whatever a reviewer did meanwhile."""
@@ -139,14 +179,18 @@ class Queue:
     def expire(self) -> int:
         """Delete every account's calls whose time is up."""
         is_due = _row.expires_at <= now()
-        if not self._select(_ITEMS.where(is_due).limit(1)):
+        if not self._select(ITEMS.where(is_due).limit(1)):
             return 0
         with self._store.audit.transaction() as transaction:
-            rows = transaction.connection.execute(reviews.delete().where(is_due).returning(*_ITEMS.selected_columns))
+            rows = transaction.connection.execute(reviews.delete().where(is_due).returning(*ITEMS.selected_columns))
             for item in (Item(*row) for row in rows):
                 transaction.entries.append(review_entry(item, "dismissed" if item.state == "blocked" else "expired"))
         self._store.vaults.scrub()
         return len(transaction.entries)
+
+    def _update(self, which: sa.ColumnElement[bool], **values: Any) -> int:
+        with self._store.database.begin() as connection:
+            return connection.execute(reviews.update().where(which).values(values)).rowcount
 
     def _select(self, query: sa.Select[*tuple[Any, ...]]) -> list[Item]:
         with self._store.database.begin() as connection:
@@ -155,6 +199,10 @@ class Queue:
     def _encrypt(self, item: Item, state: State, draft: Draft) -> bytes:
         # With the state in the scope, editing the row approves nothing.
         return self._store.keys.encrypt(draft.dumps(), "review", item.account, item.id, state)
+
+
+def time_in(seconds: float) -> int:
+    return now() + int(min(seconds, _LONGEST_STAY) * 1e6)
 
 
 def review_entry(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from toolveil.call import SanitizedCall
 from toolveil.errors import Held, NotFound, StoreError, as_blocked
 from toolveil.pipeline.draft import Draft
-from toolveil.pipeline.review_queue import Queue
+from toolveil.pipeline.review_queue import Queue, time_in
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -34,6 +34,7 @@ class Wait:
     def last_for(self, seconds: float) -> None:
         """In place of the policy's `review_wait`. The call still expires when the policy says."""
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._until = time_in(seconds)  # as the reviewer is told
 
     def result(self) -> SanitizedCall:
         try:
@@ -77,13 +78,15 @@ class Wait:
             return self._queue.take(self._account, self._id)
         is_last = time.monotonic() >= self._deadline
         with suppress(Held, StoreError):  # the database may be back before the deadline
-            return self._queue.take(self._account, self._id)
+            return self._queue.take(self._account, self._id, self._until)
         if not is_last:
             return None
         self._queue.end(self._account, self._id, "timed_out")
         raise self._queue.ending(self._account, self._id)
 
     def _withdraw(self) -> None:
-        if self._new:  # anyone else has the id, and can come back
-            with suppress(StoreError):
+        with suppress(StoreError):
+            if self._new:
                 self._queue.end(self._account, self._id, "withdrawn")
+            else:  # it has the id, and can come back
+                self._queue.stop_waiting(self._account, self._id, self._until)

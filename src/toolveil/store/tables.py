@@ -151,6 +151,8 @@ reviews = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("expires_at", BigInteger, nullable=False, index=True),
     Column("encrypted", LargeBinary, nullable=False),
+    # When a caller that is waiting now will give up, which ends the call.
+    Column("waited_until", BigInteger),
 )
 
 grants = Table(

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.server.console.reviewer import status
 from tests.server.console.visitor import Visitor, person
 from tests.server.running import Running, wait_until
 from toolveil.store.api_keys import ApiKeys
@@ -8,11 +9,10 @@ PAGES = {
     "reviewer": ["queue", "queue/{id}"],
     "auditor": ["trail", "trail/{id}", "trail.csv", "trail.jsonl", "overview", "overview.csv"],
 }
-SIGN_IN = "/console/sign-in"
 
 
-def status(server, id):
-    return server.post(f"tool-calls/{id}/collect")["status"]
+def leads_to_sign_in(response):
+    return response.headers["location"].startswith("/console/sign-in?")
 
 
 @pytest.mark.parametrize("role", PAGES)
@@ -24,8 +24,8 @@ def test_a_role_opens_its_own_pages_only(server, visitor, hold, role):
             assert response.status_code == (200 if owner == role else 403), page
             assert response.headers["cache-control"] == "no-store"
             assert "default-src 'none'" in response.headers["content-security-policy"]
-            assert nobody.get(page).headers["location"] == SIGN_IN
-    assert nobody.http.post(f"queue/{id}", data={"action": "approve"}).headers["location"] == SIGN_IN
+            assert leads_to_sign_in(nobody.get(page))
+    assert leads_to_sign_in(nobody.http.post(f"queue/{id}", data={"action": "approve"}))
     assert someone.post("trail/verify").status_code == (303 if role == "auditor" else 403)
     someone.post(f"queue/{id}", action="approve")
     assert status(server, id) == ("allowed" if role == "reviewer" else "held")
@@ -35,7 +35,7 @@ def test_only_a_reviewer_or_an_auditor_signs_in(server, visitor):
     stranger = visitor()
     tries = (server.key, person(server, "approver")[0], "tv_wrong")
     assert [stranger.sign_in(secret).status_code for secret in tries] == [403, 403, 401]
-    assert stranger.get("try").headers["location"] == SIGN_IN
+    assert leads_to_sign_in(stranger.get("try"))
 
 
 def test_an_account_sees_nothing_of_another(server, visitor, hold):
@@ -66,6 +66,13 @@ def test_a_form_counts_only_with_its_own_sessions_token(server, visitor, hold):
     assert visitor().http.post("sign-in", data=borrowed).status_code == 403
 
 
+@pytest.mark.parametrize("then", ["//example.com", "https://example.com", "/\\example.com", "/console/\r\nX: y"])
+def test_signing_in_leads_only_into_the_console(server, visitor, then):
+    someone = visitor()
+    form = {"key": person(server, "auditor")[0], "token": someone.token("sign-in")}
+    assert someone.http.post("sign-in", params={"then": then}, data=form).headers["location"].startswith("/console/")
+
+
 def test_the_cookie_is_guarded_and_holds_no_key(server, visitor):
     secret, _ = person(server, "auditor")
     plain = visitor().sign_in(secret).headers["set-cookie"]
@@ -82,7 +89,7 @@ def test_a_session_ends_with_its_key_or_by_signing_out(server, visitor):
     assert revoked.get("trail").status_code == copy.get("trail").status_code == 200
     ApiKeys(server.store).revoke(revoked.key.id)
     leaving.post("sign-out")
-    assert [someone.get("trail").headers["location"] for someone in (revoked, leaving, copy)] == [SIGN_IN] * 3
+    assert all(leads_to_sign_in(someone.get("trail")) for someone in (revoked, leaving, copy))
     leaving.sign_in(leaving.secret)
     assert leaving.get("trail").status_code == 200
 

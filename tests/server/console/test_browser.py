@@ -4,17 +4,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.browser import click, expect, press
+from tests.server.console.reviewer import decide_by_key, select
 from tests.server.running import wait_until
 from toolveil import Gateway, Policy
 from toolveil.pipeline.review_queue import Queue
 
 MARKUP = """"'></textarea><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}"""
-WORD_ON_SCREEN = """(element, word) => {
-    const node = [...element.childNodes].find((node) => node.data?.includes(word)), range = new Range();
-    range.setStart(node, node.data.indexOf(word));
-    range.setEnd(node, node.data.indexOf(word) + word.length);
-    return range.getBoundingClientRect().toJSON();
-}"""
 
 
 def test_a_tool_receives_exactly_what_the_reviewer_approved(page, server, account):
@@ -33,8 +28,7 @@ def test_a_tool_receives_exactly_what_the_reviewer_approved(page, server, accoun
         expect(page.locator("#reason")).to_contain_text("EMAIL")
         assert "mira@" not in page.content()
 
-        word = page.locator("#call dd div").first.evaluate(WORD_ON_SCREEN, "Zorbo")
-        page.mouse.dblclick(word["x"] + word["width"] / 2, word["y"] + word["height"] / 2)
+        select(page, "Zorbo")
         expect(page.get_by_label("Select text above")).to_have_value("Zorbo")
         click(page, "Redact")
         expect(page.locator("#call mark")).to_have_text(["<PERSON_NAME_1>", "<EMAIL_1>"])
@@ -55,12 +49,9 @@ def test_the_queue_is_worked_from_the_keyboard(page, server, hold):
     page.keyboard.press("Escape")
     page.keyboard.type("rzorbo")
     press(page, "Enter")
-    page.keyboard.press("a")
-    assert server.post(f"tool-calls/{ids[1]}/collect")["status"] == "held"
-    press(page, "Enter")
+    decide_by_key(page, "a")
     expect(page.locator("h1")).to_contain_text("third")
-    page.keyboard.press("x")
-    press(page, "Enter")
+    decide_by_key(page, "x")
     expect(page.locator("h1")).to_contain_text("first")
 
     replies = [server.post(f"tool-calls/{id}/collect") for id in ids]
@@ -116,7 +107,7 @@ def test_hidden_characters_are_shown_and_can_be_selected(page, server, hold):
     assert not set("\u202e\u200b\x07\u3164") & set(page.content())
     page.get_by_text("The same as JSON").click()
     page.locator("#exact").evaluate(
-        "({lastElementChild: s}) => getSelection().setBaseAndExtent(s, 2, s.childNodes[4], 2)"
+        "({lastElementChild: s}) => getSelection().setBaseAndExtent(s, 1, s.childNodes[3], 2)"
     )
     expect(page.get_by_label("Select text above")).to_have_value("Zor\u200bbo")
     click(page, "Redact")

@@ -115,8 +115,7 @@ def _erase_held_calls(store: Store, account: str, mentions: Callable[[Any], bool
     for listed in queue.items(account, ("held", "approved", "blocked")):
         while item := queue.find(account, listed.id):
             with suppress(Conflict):
-                draft = queue.open(item)
-                if not (mentions(draft.arguments) or any(map(mentions, (*draft.corrected, *draft.passed)))):
+                if not any(map(mentions, queue.open(item).clear_text())):
                     break
                 queue.end(account, item.id, "erased")
                 count += 1

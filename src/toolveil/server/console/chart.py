@@ -13,6 +13,7 @@ from toolveil.server.console.question import Question, day
 _TONES = ("reached", "held", "stopped")
 _LINES = 4
 _MOST_LABELS = 14
+_MOST_NARROW_LABELS = 4
 
 
 class Block(NamedTuple):
@@ -26,6 +27,8 @@ class Bar(NamedTuple):
     day: date
     title: str
     label: str
+    # Its label is left out on a narrow screen.
+    is_minor: bool
     blocks: list[Block]
 
 
@@ -44,6 +47,8 @@ def chart(counted: Overview, asked: Question, is_hourly: bool) -> Chart:
     for start, outcome, calls in counted.by_time:
         stacks[start if is_hourly else days[start]][tone(outcome)] += calls
     step = _round_step(max((stack.total() for stack in stacks.values()), default=0) / _LINES)
+    spacing = math.ceil(len(stacks) / _MOST_LABELS)
+    narrow_spacing = spacing * math.ceil(len(stacks) / (spacing or 1) / _MOST_NARROW_LABELS)
     bars = []
     for index, (when, stack) in enumerate(stacks.items()):
         if isinstance(when, date):
@@ -51,8 +56,8 @@ def chart(counted: Overview, asked: Question, is_hourly: bool) -> Chart:
         else:
             start_time = moment(when, zone)
             of, title, label = days[when], f"{start_time:%A %d %B, %H:%M %Z}", f"{start_time:%H:%M}"
-        has_label = index % math.ceil(len(stacks) / _MOST_LABELS) == 0
-        bars.append(Bar(of, title, label if has_label else "", _blocks(stack, step * _LINES)))
+        label, is_minor = "" if index % spacing else label, index % narrow_spacing > 0
+        bars.append(Bar(of, title, label, is_minor, _blocks(stack, step * _LINES)))
     return Chart(bars, [(step * line, 100 - 100 * line / _LINES) for line in range(_LINES + 1)])
 
 

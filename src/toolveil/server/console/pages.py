@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import jinja2
 from fastapi import APIRouter, Request, Response
@@ -37,6 +37,9 @@ _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 class SignInFirst(Exception):
     """The request has no valid session."""
+
+    def __init__(self, *, keeps_form: bool) -> None:
+        self.keeps_form = keeps_form
 
 
 def moment(at: int, zone: tzinfo = UTC) -> datetime:
@@ -78,6 +81,7 @@ _TEMPLATES.filters |= {
     "direction": direction,
     "moment": moment,
     "distance": _distance,
+    "seconds_left": lambda at: (at - now()) // 10**6,
     "tone": tone,
     "number": "{:,}".format,
 }
@@ -96,12 +100,25 @@ def go_to(page: str, **query: Any) -> Response:
     return RedirectResponse(link(page, **query), 303)
 
 
+def go_back(address: str, status: int = 303) -> Response:
+    """To an address that a browser gave, which is taken to be one of the console's."""
+    return RedirectResponse(link(address.removeprefix("/console/")), status)
+
+
+def _to_sign_in(request: Request, keeps_form: bool) -> Response:
+    """A 307 has the browser send its form along."""
+    here = quote(request.scope["path"]) + (f"?{query}" if (query := request.url.query) else "")
+    is_wanted = keeps_form or (request.method == "GET" and here != link(""))
+    return RedirectResponse(link("sign-in", then=is_wanted and here), 307 if keeps_form else 303)
+
+
 def status_of(refusal: Refused) -> int:
     return _STATUS.get(type(refusal), 422)
 
 
 async def _problem(request: Request, status: int, problem: str) -> Response:
-    return await asyncio.to_thread(page, request, "problem", status, problem=problem)
+    typed = getattr(request.state, "form", {})
+    return await asyncio.to_thread(page, request, "problem", status, problem=problem, typed=typed)
 
 
 class _PageRoute(APIRoute):
@@ -111,8 +128,8 @@ class _PageRoute(APIRoute):
         async def answer(request: Request) -> Response:
             try:
                 response = await handle(request)
-            except SignInFirst:
-                response = go_to("sign-in")
+            except SignInFirst as ended:
+                response = _to_sign_in(request, ended.keeps_form)
             except Refused as refusal:
                 response = await _problem(request, status_of(refusal), str(refusal))
             except HTTPException as error:

@@ -1,65 +1,104 @@
-"""The review queue: the waiting calls beside the one that is open."""
+"""The review queue: the waiting calls beside the one that is open.
+
+Whatever goes wrong, the reviewer stays at her call, with what she typed and a sentence on what happened.
+"""
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 
 from fastapi import Response
 
 from toolveil.categories import canonical
-from toolveil.errors import Conflict, Refused
+from toolveil.errors import Conflict, NotFound, Refused
 from toolveil.oversight.review.desk import Desk
-from toolveil.server.console.pages import console_router, go_to, page, status_of
-from toolveil.server.console.visits import Reviewer, Visit
+from toolveil.server.console.pages import console_router, go_back, go_to, page, status_of
+from toolveil.server.console.visits import ReturningReviewer, Reviewer, Visit
 
-_MOST_LISTED = 100
-_DONE = {
-    "approved": "The last call was approved, and its caller can collect it.",
-    "rejected": "The last call is closed, and stays blocked.",
-}
+_TYPED = ("note", "text", "within", "category", "field")
+_STALE = "your sign-in had ended, so nothing was decided or changed. What you typed is still here"
 
 router = console_router()
 
 
 @router.get("/console/queue")
-def first(visit: Reviewer, done: str = "") -> Response:
+def first(visit: Reviewer, after: str = "") -> Response:
     if items := _desk(visit).items(1):
-        return go_to(f"queue/{items[0].id}", done=done)
-    return page(visit.request, "queue_empty", notice=_DONE.get(done, ""))
+        return go_to(f"queue/{items[0].id}", after=after)
+    return page(visit.request, "queue_empty", notice=_receipt(visit, after))
 
 
 @router.get("/console/queue/{id}")
-def show(visit: Reviewer, id: str, done: str = "") -> Response:
-    return _review(visit, id, notice=_DONE.get(done, ""))
+def show(visit: Reviewer, id: str, after: str = "") -> Response:
+    return _review(visit, id, notice=_receipt(visit, after))
 
 
 @router.post("/console/queue/{id}")
-def act(visit: Reviewer, id: str) -> Response:
+def act(visit: ReturningReviewer, id: str) -> Response:
     desk, form = _desk(visit), visit.form
-    action, text, note = form.get("action"), form.get("text", ""), form.get("note", "").replace("\r\n", "\n")
+    typed = {name: form.get(name, "").replace("\r\n", "\n") for name in _TYPED}
+    if visit.is_stale:
+        return _review(visit, id, 403, typed, problem=_STALE)
+    action, revision = form.get("action"), _number(form.get("revision", ""))
+    status, notice, problem = 200, "", ""
     try:
-        if action == "redact":
-            field = int(form["field"]) if re.fullmatch(r"[0-9]{1,9}", form.get("field", "")) else None
-            places = len(desk.redact(id, text, canonical(form.get("category", "")), field))
-            return _review(visit, id, notice=f"Redacted in {places} {'place' if places == 1 else 'places'}.")
-        if action not in ("approve", "reject"):
-            raise Refused("the action is redact, approve or reject")
-        if action == "approve" and text.strip():
-            raise Refused("text is marked but not redacted yet; redact it, or clear the box, and then approve")
-        ids = [item.id for item in desk.items(_MOST_LISTED)]
-        (desk.approve if action == "approve" else desk.reject)(id, note)
-    except Conflict:
-        raise
+        match action:
+            case "leave":
+                desk.keep(id, typed)
+                return go_back(form.get("then", ""))
+            case "approve" if typed["text"].strip():
+                raise Refused("text is marked but not redacted yet; redact it, or clear the box, and then approve")
+            case "approve" | "reject":
+                decided = (desk.approve if action == "approve" else desk.reject)(id, typed["note"], revision)
+                following = desk.next_after(decided.place)
+                return go_to(f"queue/{following}" if following else "queue", after=id)
+            case "redact":
+                category, field = canonical(typed["category"]), _number(typed["field"])
+                notice = str(desk.redact(id, typed["text"], category, field, typed["within"], revision))
+                typed |= {"text": "", "within": "", "field": ""}
+            case "undo":
+                desk.undo(id, revision)
+                notice = "Your last redaction was undone."
+            case _:
+                raise Refused("the action is redact, undo, approve or reject")
     except Refused as refusal:
-        return _review(visit, id, status_of(refusal), problem=str(refusal), text=text)
-    later = ids[ids.index(id) + 1 :] if id in ids else []
-    return go_to(f"queue/{later[0]}" if later else "queue", done="approved" if action == "approve" else "rejected")
+        status, problem = status_of(refusal), str(refusal)
+    with suppress(Conflict):
+        desk.keep(id, typed)
+    return _review(visit, id, status, typed, notice, problem)
 
 
 def _desk(visit: Visit) -> Desk:
     return Desk(visit.service.store, visit.key)
 
 
-def _review(visit: Visit, id: str, status: int = 200, notice: str = "", problem: str = "", text: str = "") -> Response:
+def _number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
+def _receipt(visit: Visit, id: str) -> str:
+    """From the trail, so that an address cannot claim a decision that was never made."""
+    with suppress(NotFound):
+        if id and (last := _desk(visit).closed(id)).key == visit.key.id:
+            return f"You {last.outcome} the last call, to {last.tool}."
+    return ""
+
+
+def _review(
+    visit: Visit,
+    id: str,
+    status: int = 200,
+    typed: Mapping[str, str] | None = None,
+    notice: str = "",
+    problem: str = "",
+) -> Response:
     desk = _desk(visit)
-    shown, items = desk.show(id), desk.items(_MOST_LISTED + 1)
-    listed = {"items": items[:_MOST_LISTED], "has_more": len(items) > _MOST_LISTED}
-    return page(visit.request, "queue", status, shown=shown, notice=notice, problem=problem, text=text, **listed)
+    try:
+        shown = desk.show(id)
+    except Conflict:
+        closed = desk.closed(id)
+        facts = {"call": closed, "listing": desk.around(closed.place), "typed": typed, "notice": notice}
+        return page(visit.request, "queue_closed", 409 if typed else 200, **facts)
+    typed = dict.fromkeys(_TYPED, "") | dict(typed or shown.typed)
+    facts = {"call": shown.item, "listing": desk.around(shown.item.place), "typed": typed, "notice": notice}
+    return page(visit.request, "queue", status, shown=shown, problem=problem, **facts)

@@ -14,7 +14,8 @@ _BEYOND_ASCII = re.compile(r"[^\t\n -~]")
 # Python calls these printable, though they show as nothing: fillers, variation selectors, the empty Braille cell.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _LINE = re.compile(r".*\n|.+")
-_JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")')
+# A quote, an escaped line break, or what lies between them.
+_JSON_PART = re.compile(r'"|\\n|(?:[^"\\]++|\\[^n])++')
 
 
 def _with_codes(text: str, form: str) -> str:
@@ -34,9 +35,9 @@ def payload(text: str) -> Markup:
 
 
 def exact_json(text: str) -> Markup:
-    """Each string is set apart, so that neither its neighbours nor the punctuation are drawn into its direction."""
+    """Each line of a string is set apart, so that its neighbours and JSON's punctuation keep their order."""
     apart = Markup('<bdi dir="{}">{}</bdi>')
-    parts = _JSON_STRING.split(text)
+    parts = _JSON_PART.findall(text)
     return Markup().join(payload(p) if p.isascii() else apart.format(direction(p), payload(p)) for p in parts)
 
 

@@ -24,6 +24,7 @@ from toolveil.support.offload import offload
 SESSION = "toolveil_session"
 SESSION_SECONDS = 8 * 3600
 ROLES = (Role.REVIEWER, Role.AUDITOR)
+OUT_OF_DATE = "this form is out of date, or did not come from the console; open the page again"
 _MOST_FIELDS = 20
 _LARGEST_FORM = 1 << 20
 _COOKIE = re.compile(r"(?P<facts>(?P<key>[0-9a-f]{12})\.(?P<since>[0-9]{1,18})\.[0-9a-f]{32})\.(?P<seal>[0-9a-f]{64})")
@@ -37,6 +38,8 @@ class Visit:
     # Every form carries this.
     token: str
     form: Mapping[str, str]
+    # The form is from an earlier sign-in. It may be shown again, but must not be acted on.
+    is_stale: bool = False
 
 
 def new_session(store: Store, key: ApiKey) -> str:
@@ -68,14 +71,16 @@ def form_token(store: Store, cookie: str) -> str:
     return store.keys.digest("console form", cookie).hex()
 
 
-async def own_form(request: Request, cookie: str) -> dict[str, str]:
-    """The posted fields, if they come from a page that was made for this cookie."""
-    form = await offload(_fields, await request.body())
-    sent, expected = form.get("token", "").encode(errors="replace"), form_token(service_of(request).store, cookie)
-    is_from_here = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
-    if not (cookie and is_from_here and hmac.compare_digest(sent, expected.encode())):
-        raise Forbidden("this form is out of date, or did not come from the console; open the page again")
+async def posted_form(request: Request) -> dict[str, str]:
+    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        raise Forbidden(OUT_OF_DATE)
+    request.state.form = form = await offload(_fields, await request.body())
     return form
+
+
+def is_made_for(store: Store, cookie: str, form: Mapping[str, str]) -> bool:
+    sent = form.get("token", "").encode(errors="replace")
+    return bool(cookie) and hmac.compare_digest(sent, form_token(store, cookie).encode())
 
 
 def _fields(body: bytes) -> dict[str, str]:
@@ -88,22 +93,27 @@ def _fields(body: bytes) -> dict[str, str]:
 
 
 class _VisitBy:
-    def __init__(self, *roles: Role) -> None:
-        self._roles = roles
+    def __init__(self, *roles: Role, keeps_form: bool = False) -> None:
+        self._roles, self._keeps_form = roles, keeps_form
 
     async def __call__(self, request: Request) -> Visit:
         service, cookie = service_of(request), request.cookies.get(SESSION, "")
+        form = await posted_form(request) if request.method == "POST" else {}
         key = await asyncio.to_thread(_key_of, service, cookie)
         if key is None:
-            raise SignInFirst
+            raise SignInFirst(keeps_form=self._keeps_form)
         request.state.key_id = key.id
         service.limiter.charge(key.id)
-        form = await own_form(request, cookie) if request.method == "POST" else {}
-        request.state.visit = visit = Visit(request, service, key, form_token(service.store, cookie), form)
+        is_stale = request.method == "POST" and not is_made_for(service.store, cookie, form)
+        if is_stale and not self._keeps_form:
+            raise Forbidden(OUT_OF_DATE)
+        request.state.visit = visit = Visit(request, service, key, form_token(service.store, cookie), form, is_stale)
         require(key, *self._roles)
         return visit
 
 
 Reviewer = Annotated[Visit, Depends(_VisitBy(Role.REVIEWER))]
+# Her form outlasts her sign-in, so the route must look at `is_stale`.
+ReturningReviewer = Annotated[Visit, Depends(_VisitBy(Role.REVIEWER, keeps_form=True))]
 Auditor = Annotated[Visit, Depends(_VisitBy(Role.AUDITOR))]
 Anyone = Annotated[Visit, Depends(_VisitBy(*ROLES))]

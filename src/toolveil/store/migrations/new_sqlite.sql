@@ -85,7 +85,7 @@ CREATE TABLE reviews (
 	version INTEGER NOT NULL,
 	created_at BIGINT NOT NULL,
 	expires_at BIGINT NOT NULL,
-	encrypted BLOB NOT NULL,
+	encrypted BLOB NOT NULL, waited_until BIGINT,
 	PRIMARY KEY (id)
 );
 
@@ -175,4 +175,4 @@ CREATE INDEX ix_vault_entries_version ON vault_entries (scope, version);
 
 CREATE INDEX ix_vaults_expires_at ON vaults (expires_at);
 
-INSERT INTO alembic_version VALUES ('0006');
+INSERT INTO alembic_version VALUES ('0007');
