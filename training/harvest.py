@@ -42,6 +42,8 @@ _CREDITS = re.compile(
 _LANGUAGE = re.compile(r"/(?:locale|man|resource|html|installation-guide-amd64)/([a-z]{2,3})(?:[_@.-][\w@.-]+)?/")
 _MARKUP = re.compile(r"<[^<>]*>|\\f(?:\(..|.)|\\\(..|\\[&,/e^|%:~]|\\(?=[- ])|^\.\w+ ?|[_&~](?=\w)", re.MULTILINE)
 _PARAGRAPH = re.compile(r'(?s)<(?:p|div class="para")>(.*?)</(?:p|div)>')
+_DESCRIBED_IN = "en,ja,ko"
+_DESCRIPTION = re.compile(r"Package: (.+)\n.+\nDescription-(\w+): .*\n((?: .*\n)+)")
 _LARGEST_FILE = 400_000
 _LONGEST_PIECE = 4000
 # For each project and file ending or language, so that no large package stands for all.
@@ -159,6 +161,22 @@ def _pieces(project: str, folder: Path) -> Iterator[Piece]:
             yield Piece(project, str(found[text].relative_to(folder)), kind, variety if kind == "text" else "en", text)
 
 
+def _descriptions(folder: Path, held_out: list[str]) -> Iterator[Piece]:
+    """Debian's package descriptions: prose in which thousands of products with odd names act like people."""
+    (folder / "partial").mkdir(parents=True, exist_ok=True)
+    options = f"Dir::State::Lists={folder.resolve()}", "Dir::Cache=", f"Acquire::Languages={_DESCRIBED_IN}"
+    subprocess.run(["apt-get", "update", *(f"-o{option}" for option in options)], capture_output=True, check=True)
+    for file in sorted(folder.glob("*_Translation-*")):
+        index = subprocess.run(["/usr/lib/apt/apt-helper", "cat-file", file], capture_output=True, check=True).stdout
+        paragraphs = {
+            " ".join(paragraph.split()): lang
+            for package, lang, text in _DESCRIPTION.findall(index.decode())
+            if not any(name in package for name in held_out)
+            for paragraph in text.split("\n .\n")
+        }
+        yield from (Piece("descriptions", "", "text", lang, t) for t, lang in paragraphs.items() if 24 < len(t) < 600)
+
+
 def harvest(work: Path) -> None:
     """Writes `pieces/SPLIT.jsonl`, unless they are there. A project is in one split only."""
     if (work / "pieces").exists():
@@ -173,6 +191,8 @@ def harvest(work: Path) -> None:
     splits = defaultdict(list)
     for _, _, folder in packages:
         splits[split_of(folder.name)] += _pieces(folder.name, folder)
+    held_out = [name.split("/")[-1] for _, name, folder in packages if split_of(folder.name) != "train"]
+    splits["train"] += _descriptions(work / "lists", held_out)
     (work / "pieces").mkdir()
     for split, pieces in splits.items():
         random.Random(split).shuffle(pieces)

@@ -7,6 +7,7 @@ The screen learns from every row. The encoder costs ten times as much, and gets 
 import argparse
 import pickle
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -33,8 +34,9 @@ from training.values import LOCALES
 from training.vocabulary import pieces_of
 
 _LANGUAGES = 50
+_LONE_WORD = re.compile(r"\W*[A-Z][a-z]+\W*")
 _SCREEN_TOKENS = 4096
-_ENCODER_TOKENS = 1536
+_ENCODER_TOKENS = 2304
 # So many rows are sorted by length before they are cut into the encoder's batches.
 _ROWS_AT_A_TIME = 1500
 # The chance that a row goes to the encoder: this, and more for the screen's worst error in it.
@@ -96,10 +98,11 @@ def _train_round(lessons: Lessons, batches: Iterator[Batch], steps: int, number:
 
 
 def _worth_learning(pieces: list[Piece]) -> list[Piece]:
-    """Of messages and paragraphs. A lone word of a rare language is no different from a rare name."""
+    """Of messages and paragraphs. A lone word, or a few in a rare language, look no different from a rare name."""
     texts = [piece for piece in pieces if piece.kind == "text"]
     languages = {lang for lang, _ in Counter(piece.lang for piece in texts).most_common(_LANGUAGES)}
-    return [piece for piece in texts if piece.lang in languages and (len(piece.text) > 24 or piece.lang in LOCALES)]
+    known = [piece for piece in texts if piece.lang in LOCALES and not _LONE_WORD.fullmatch(piece.text)]
+    return known + [piece for piece in texts if piece.lang in languages - set(LOCALES) and len(piece.text) > 24]
 
 
 def _mean_of(folders: list[Path], words: dict[str, Tensor], tokenizer: bytes) -> Encoder:
@@ -117,9 +120,9 @@ def main() -> None:
     parser.add_argument("--start", type=Path, default=BUILT_IN_FOLDER, help="the model folder to train on from")
     parser.add_argument("--out", type=Path, default=Path("build/weights"))
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--steps", type=int, default=540, help="batches of the screen in a round")
-    parser.add_argument("--pieces", type=int, default=5000, help="pieces of files that a round mines")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=640, help="batches of the screen in a round")
+    parser.add_argument("--pieces", type=int, default=7000, help="of files, English and other text, to mine in a round")
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     data, work = options.data, options.work
@@ -134,6 +137,7 @@ def main() -> None:
     pieces = read_pieces(work, "train")
     stream, people = Stream(data, work, pieces, tokenizer), People(data)
     files, messages = [piece for piece in pieces if piece.kind != "text"], _worth_learning(pieces)
+    kinds = files, [piece for piece in messages if piece.lang == "en"], [p for p in messages if p.lang != "en"]
     checkpoint, done = work / "refined.pt", 0
     if checkpoint.exists():
         done, *states = torch.load(checkpoint, map_location=DEVICE)
@@ -144,7 +148,7 @@ def main() -> None:
         seed, mined = (options.seed << 40) + (number << 20), work / f"mined-{number}.pickle"
         if not mined.exists():
             rng, folder = random.Random(seed), work / f"round-{number - 1}" if number else options.start
-            chosen = rng.sample(files, options.pieces) + rng.sample(messages, options.pieces * 3 // 2)
+            chosen = [piece for kind in kinds for piece in rng.sample(kind, options.pieces)]
             texts = [e for piece in chosen for e in people.examples(piece, rng)]
             mined.write_bytes(pickle.dumps(mine(folder, stream.with_keys(texts, seed), people.given)))
         stream.add_real(*pickle.loads(mined.read_bytes()))

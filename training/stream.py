@@ -38,10 +38,12 @@ SHARES = {
     "own text": 18,
     "own sentences": 36,
     "own short": 14,
-    "own articles": 30,
+    "own articles": 36,
     "own notes": 30,
-    "own agent calls": 18,
+    "own agent calls": 26,
     "short with names": 7,
+    "own web": 22,
+    "bare name": 4,
     "public calls": 12,
     "public commands": 7,
     "synthetic field": 20,
@@ -59,7 +61,7 @@ SHARES = {
     "wnut17.dev": 1.5,
     "btc.train": 9,
     "btc.dev": 0.7,
-    "restaurants8k.train": 3,
+    "restaurants8k.train": 4,
     "slurp.dev": 2,
     "snips.train": 1.5,
     "wikigold.all": 2,
@@ -74,6 +76,7 @@ SHARES = {
     "pl_pii_bench.core": 0.05,
 }
 _REAL_CHARACTERS = 260
+_BARE_NAMES = (("first",), ("last",), ("last",), ("first", "last"))
 _LABEL_NUMBERS = {label: number for number, label in enumerate(LABELS)}
 _CAPITALISED = re.compile(r"(?<=[a-z] )[A-Z][a-z]{3,}(?= [a-z])")
 _LOWER_WORD = re.compile(r"(?<= )[a-z]{3,}(?= )")
@@ -89,10 +92,11 @@ class Stream:
         self._pools["own text"] = [example for example in own if len(example.text) > 30]
         self._pools["own sentences"] = list(corpus.own_sentences())
         self._pools["own short"] = list(dict.fromkeys(example for example in own if len(example.text) <= 30))
-        self._pools["own articles"] = _sentences("*.articles", "*.reports", "ko.*")
-        self._pools["own notes"] = _sentences("*.notes", "en.web", "en.lookalikes", "en.streets")
-        calls = chain(corpus.own_calls("text", "mcp"), corpus.own_calls("text", "coding"))
-        self._pools["own agent calls"] = _fields(calls)
+        self._pools["own articles"] = _sentences("*.articles", "*.reports", "*.varied", "ko.*")
+        self._pools["own notes"] = _sentences("*.notes", "en.lookalikes", "en.streets", "en.projects")
+        self._pools["own web"] = _sentences("en.web", "en.mail", "en.forums")
+        calls = (corpus.own_calls("text", topic) for topic in ("mcp", "coding", "tools"))
+        self._pools["own agent calls"] = _fields(chain.from_iterable(calls))
         self._pools["public calls"] = _balanced(data, rng)
         self._pools["public commands"] = _fields(corpus.labelled_calls(data, corpus.COMMAND_FILES))
         self._pools |= {name: [] for name in SHARES if name.startswith(("real", "mined"))}
@@ -148,6 +152,9 @@ class Stream:
             return self._places.example(source)
         if source.startswith(("real", "mined")):
             return self._real(rng.choice(self._pools[source])) if self._pools[source] else self.draw()
+        if source == "bare name":  # as in an answer to "Who is it for?"
+            name = " ".join(self._values.name_word(kind, "en") for kind in rng.choice(_BARE_NAMES))
+            return self._recased(self._placed(Example("en", "", "", "", (Part(name, c.PERSON_NAME),))))
         if source.startswith("synthetic"):
             example = self._synthetic.field() if source.endswith("field") else self._synthetic.table()
             return self._recased(self._placed(example))

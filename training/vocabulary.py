@@ -30,15 +30,15 @@ def tokenizer_model(pieces: Pieces) -> bytes:
 
 
 def choose_pieces(pieces: Pieces, texts: Iterable[str], kept: Container[str]) -> list[int]:
-    """Every single character, Korean, the `kept` pieces and those that the texts use; then the commonest others."""
+    """The `kept` pieces; then every single character, Korean, and what the texts use; then the commonest others."""
     tokenizer = Tokenizer(tokenizer_model(pieces))
     used = {id_ for text in texts for id_ in tokenizer.ids(text)}
 
-    def rank(index: int) -> tuple[bool, bool, float]:
+    def rank(index: int) -> tuple[bool, bool, bool, float]:
         piece, score = pieces[index]
         is_wanted = bool(_KOREAN.fullmatch(piece)) if "\uac00" <= piece[-1] <= "\ud7af" else index in used
-        is_needed = index <= _UNKNOWN or len(piece) == 1 or piece in kept or is_wanted
-        return is_needed, is_needed or bool(_OUR_SCRIPTS.fullmatch(piece)), score
+        is_needed = index <= _UNKNOWN or len(piece) == 1 or is_wanted
+        return piece in kept, is_needed, is_needed or bool(_OUR_SCRIPTS.fullmatch(piece)), score
 
     return sorted(sorted(range(len(pieces)), key=rank, reverse=True)[:SIZE])
 
