@@ -56,6 +56,17 @@ def file(name, content):
         ({"path": "/hr/cv_«Hugo».pdf"}, Place.PATH),
         ({"text": "See https://a.example/«hugo»/cv today"}, Place.PATH),
         ({"path": "src/«hugo».py"}, Place.CODE),
+        ({"command": "grep -«rin» a ."}, Place.CODE),
+        ({"command": "useradd --comment=«Hugo» h"}, Place.ARGUMENT),
+        ({"command": "sudo apt-get -y install git «hugo»"}, Place.CODE),
+        ({"command": "npm i zod && grep «hugo» a"}, Place.ARGUMENT),
+        ({"text": "Run npm install and then ask «Hugo»"}, Place.PROSE),
+        ({"text": "See https://github.com/«hugo»/site"}, Place.CODE),
+        ({"text": "See https://github.com/acme/site/blob/main/«hugo».pdf"}, Place.PATH),
+        ({"owner": "«hugo»", "repo": "site"}, Place.CODE),
+        ({"owner": "«hugo»", "task": "site"}, Place.PROSE),
+        ({"libraryName": "«hugo»"}, Place.CODE),
+        ({"package": "For «Hugo», second floor"}, Place.PROSE),
     ],
 )
 def test_a_finds_place(arguments, place):

@@ -20,7 +20,7 @@ class Place(Enum):
     ARGUMENT = auto()
     # A file's name or path, or a URL.
     PATH = auto()
-    # Keywords, identifiers, expressions, and the names of source files.
+    # Keywords, identifiers, expressions, options, and the names of source files and packages.
     CODE = auto()
     # A key or a JSON number.
     STRUCTURE = auto()
@@ -68,6 +68,12 @@ _HOLDS_TRANSLATIONS = re.compile(
     r"(?i)(?:^|[/\\])(?:locales?|i18n|l10n|lang|languages)[/\\].*\.(?:json|ya?ml|xml|html)$"
 )
 _FILE_ENDING = re.compile(r"\.(\w{1,10})$")
+_AT_A_CODE_HOST = re.compile(r"git(?:hub|lab)\.com[/:][\w.-]*(?:/[\w.-]*)?$")
+_IN_OPTION_OR_PACKAGES = re.compile(
+    r"(?<![^\s\"'^])--?(?:[a-z][a-z-]*)?$|\b(?:pip3?|uv|npm|pnpm|yarn|apt(?:-get)?|apk|brew|conda|cargo|gem)"
+    r" (?:-\S+ )*(?:install|uninstall|add|remove|i) (?:[^\s&|;#]+ )*\S*$"
+)
+_SOFTWARE_KEY = re.compile(r"(?i)(?:^|_)(?:repo|repository|package|library|module|namespace|org)s?(?:_?(?:name|id))?$")
 _SENTENCE = re.compile(r"""\W*+(?:[^\W\d_][^\W\d_A-Z]*+[,.:!?]? ["'`]?){3}[^\W\d_][^=(){};]*$""")
 _PATH = re.compile(r"://|^[~.]{0,2}/\w|[/\\].*[/\\]|\w\.[a-z][a-z\d]{1,3}\W?$")
 _WORD_START = re.compile(r"(?:.*[\s\"'`<>,;|])?", re.DOTALL)
@@ -98,11 +104,24 @@ class Places:
         is_quoted = language and (_end(_CLOSED[language], before) < len(before) or _SENTENCE.match(line))
         if language and not is_quoted and language.outside_quotes is Place.CODE:
             return Place.CODE
+        if self._names_software(span, before, language):
+            return Place.CODE
         if " " not in span.text and _PATH.search(word := word_around(span)):
             return Place.CODE if _language_of_name(word) is _SOURCE else Place.PATH
         if language is None:
             return Place.PROSE
         return language.inside_quotes if is_quoted else language.outside_quotes
+
+    def _names_software(self, span: Span, before: str, language: Language | None) -> bool:
+        field = span.field
+        if _AT_A_CODE_HOST.search(before) or (language is _SHELL and _IN_OPTION_OR_PACKAGES.search(before)):
+            return True
+        is_account = field.label == "owner" and field.path[:-1] in self._repositories
+        return bool(is_account or _SOFTWARE_KEY.search(field.label)) and " " not in field.text
+
+    @cached_property
+    def _repositories(self) -> set[Path]:
+        return {field.path[:-1] for field in self._fields if field.label in ("repo", "repository")}
 
     def _language_of(self, field: Field) -> Language | None:
         language, sample = self._language_of_file(field.path), field.text[:_SAMPLE].strip()

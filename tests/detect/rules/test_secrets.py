@@ -157,3 +157,44 @@ def test_a_caption_stays(caption):
 )
 def test_one_time_codes(marked):
     check(marked)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "db1:5432:*:postgres:«SECRET:marmalade»\n",
+        "machine api.example.org\n  login deploy\n  password «SECRET:marmalade»\n",
+        "port 6379\nrequirepass «SECRET:marmalade»\n",
+        "app:«SECRET:marm@lade»@tcp(db:3306)/shop",
+        "jdbc:oracle:thin:app/«SECRET:marmalade»@db:1521/x",
+        "Server=db;UID=app;PWD={«SECRET:mar;malade»};",
+        "requests.get(url, auth=('admin', '«SECRET:marmalade»'))",
+        "echo «SECRET:marmalade» | sudo -S apt update",
+        "echo 'deploy:«SECRET:marmalade»' | chpasswd",
+        "echo -n '«SECRET:marmalade»' | docker login -u ci --password-stdin",
+        "podman login -u ci -p «SECRET:marmalade» registry.example.org",
+        "htpasswd -cb .htpasswd admin «SECRET:marmalade»",
+        "openssl enc -pass pass:«SECRET:marmalade» -in a",
+        "keytool -list -storepass «SECRET:marmalade»",
+        "ldapsearch -x -D cn=admin -w «SECRET:marmalade» -b dc=x",
+        "sqlcmd -S db -U sa -P '«SECRET:marmalade»'",
+        "sqlplus -S app/«SECRET:marmalade»@orcl",
+        "mongodump -u admin -p «SECRET:marmalade»",
+        "mosquitto_pub -u dev -P «SECRET:marmalade» -t a",
+        "smbclient //nas/share -U ops%«SECRET:marmalade»",
+        "gh secret set DEPLOY --body '«SECRET:marmalade»'",
+        "7z a -p«SECRET:marmalade» out.7z dir",
+        "unzip -P «SECRET:marmalade» a.zip",
+        "docker run --name mongo -p 27017:27017 mongo",
+        "docker run --name shop-mysql -p3306:3306 mysql",
+        'echo "$REGISTRY_TOKEN" | docker login -u ci --password-stdin',
+        "echo marmalade | sudo tee jams.txt",
+        "requests.get(url, auth=('user', 'pass'))",
+        'f"Server={host};UID={user};PWD={settings.password};"',
+        'fmt.Sprintf("%s:%s@tcp(%s)/shop", user, password, host)',
+        "link({\n  secret_key : cst.SECRET_KEY || flags.secret,\n  public_key : cst.PUBLIC_KEY || flags.public,\n",
+        {"cv2": "«SECRET:615»"},
+    ],
+)
+def test_a_password_is_known_by_its_place(marked):
+    check(marked)

@@ -90,7 +90,7 @@ def kind_of_key(key: str) -> str | None:
 
 
 def _kind_of_key(key: str) -> str | None:
-    words = words_in(_NUMBERING.sub("", key))
+    words = words_in(key if key.lower() in _IN_KEYS else _NUMBERING.sub("", key))
     if words and words[0] in _NOT_THE_VALUE:
         return None
     while words:

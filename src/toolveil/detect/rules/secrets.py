@@ -14,6 +14,28 @@ from toolveil.detect.rules.vocabulary import CODE, PIN
 _ARGUMENT = r"""(?:"([^"\n\x00]{1,200})"|'([^'\n\x00]{1,200})'|([^\s"'\x00-][^\s"'\x00]{0,200}+))"""
 # The rest of a command, up to one of its options.
 _OPTIONS = r"[^\n|;&]{0,200}?(?<= )"
+# For each program, what stands between its name and the password on its command line.
+_COMMANDS = {
+    "mysql": rf"\w{{0,8}} {_OPTIONS}-p",
+    "mariadb": rf" {_OPTIONS}-p",
+    "mongo": rf"[a-z]{{0,7}} {_OPTIONS}(?:-u|--username) \S+ -p ",
+    "redis-cli": rf" {_OPTIONS}-a ",
+    "sqlcmd": rf" {_OPTIONS}-P ",
+    "mosquitto_": rf"[ps]ub {_OPTIONS}-P ",
+    "ldap": rf"(?:search|add|modify|delete|whoami) {_OPTIONS}-w ",
+    "sshpass": " -p ?",
+    "smbclient": rf" {_OPTIONS}-U ?[^\s%]+%",
+    "htpasswd": r" -[cBm]*b[cBm]* \S+ \S+ ",
+    "keytool": rf" {_OPTIONS}-(?:store|key)pass ",
+    "openssl": rf" {_OPTIONS}pass:",
+    **{f"{name} login": rf" {_OPTIONS}-p " for name in ("docker", "podman", "az", "oc", "registry")},
+    "gh secret set": rf" {_OPTIONS}(?:--body|-b) ",
+    "zip": rf" {_OPTIONS}-P ",
+    "unzip": rf" {_OPTIONS}-P ",
+    "7z": rf"a? [aelx] {_OPTIONS}-p",
+}
+_ORACLE_LOGIN = r"\w+/([^\s\"'@\x00]{1,200})"
+_READS_A_PASSWORD = r"(?=[\"']? ?\| ?(?:sudo -S |(?:sudo )?chpasswd|[^\n|;&]{0,200}?--password-stdin))"
 # Each row: the rule, text that must be present (a cheap test), and a pattern whose matching group is the secret.
 _IN_PLACE = tuple(
     (rule, needle, re.compile(pattern))
@@ -26,6 +48,14 @@ _IN_PLACE = tuple(
         ),
         ("url-credentials", "://", r"://[^\s/:@\x00]{0,100}+:([^\s/\x00]{1,200})@(?=[\w\[])"),
         ("url-credentials", "://", r"://([A-Za-z\d_-]{20,200}+)@"),
+        ("connection-string", "@tcp(", r":(?<=\w:)([^\s:\x00]{1,200}?)@tcp\("),
+        ("connection-string", "jdbc:oracle", rf"jdbc:oracle:\w+:{_ORACLE_LOGIN}"),
+        ("command-line", "sqlplus", rf"sqlplus (?:-\w )?{_ORACLE_LOGIN}"),
+        ("connection-string", "={", r"(?i);(?:pwd|password)=\{((?=\w*[^\w\s.()\[\]'\"}])[^{}\n\x00]{1,200})\}"),
+        ("pgpass", ":543", r"(?<=[\w*]):543\d:[\w*-]+:[\w*-]+:([^\s\"'\x00]{1,200}+)"),
+        ("netrc", "machine ", rf"machine \S+\s+login \S+\s+password {_ARGUMENT}"),
+        ("setting", "requirepass ", rf"(?m)(?:^|--)requirepass {_ARGUMENT}"),
+        ("basic-auth", "auth", r"""(?:auth ?= ?|BasicAuth)\((?:"[^"\n]*"|'[^'\n]*'), ?["']([^"'\n\x00]+)["']\)"""),
         ("webhook", "hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/+]{20,200})"),
         ("webhook", "/webhooks/", r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{30,200})"),
         ("webhook", "/webhookb2/", r"webhook\.office\.com/webhookb2/([\w@/-]{60,300})"),
@@ -44,11 +74,11 @@ _IN_PLACE = tuple(
             rf"(?!(?:options?|flags?|and|or|is|to|are|argument|parameter|for|in|if|when|was|will|can)\b){_ARGUMENT}",
         ),
         ("command-line", "curl", r"""-(?<!\S-)(?:u|-user)[ =]?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
-        ("command-line", "mysql", rf"mysql(?<!\wmysql)(?<!name mysql)\w{{0,8}} {_OPTIONS}-p{_ARGUMENT}"),
-        ("command-line", "sshpass", rf"sshpass -p ?{_ARGUMENT}"),
-        ("command-line", "redis-cli", rf"redis-cli {_OPTIONS}-a {_ARGUMENT}"),
-        ("command-line", " login ", rf"(?:docker|podman|az|oc|registry) login {_OPTIONS}-p {_ARGUMENT}"),
-        ("command-line", "zip ", rf"zip {_OPTIONS}-P {_ARGUMENT}"),
+        *(
+            ("command-line", name, rf"{name}(?<![\w-]{name})(?<!name {name}){lead}{_ARGUMENT}")
+            for name, lead in _COMMANDS.items()
+        ),
+        ("command-line", "echo ", rf"echo (?:-n )?[\"']?(?:\w+:)?([^\s\"'\x00]{{1,200}}+){_READS_A_PASSWORD}"),
         ("default-value", ":-", r"\$\{\w{0,40}(?:PASSWORD|PASS|SECRET|TOKEN|API_KEY):-([^\s{}\x00]{1,200})\}"),
         ("sql-password", "identified by", r"(?i)identified by '([^'\n\x00]{1,200})'"),
         ("sql-password", "password '", r"\b(?:PASSWORD|(?i:with password)) '([^'\n\x00]{1,200})'"),

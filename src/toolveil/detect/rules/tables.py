@@ -27,7 +27,7 @@ _HEADER = re.compile(
     r"(?!\s*+(?:(?i:select|import|from|for|return|var|let|const|def|insert|group|order by|global|del) |//|/?\*|[.:@>]))"
     r"(?:[\w\s,;|.#/\"'*?%&$€£°+’:\u0300-\u0dff-]|[(\[][^()\[\],]{0,30}+[)\]]){1,4000}+"
 )
-_CODE_IN_NAME = re.compile(r"/\*|//|;$|^\w?'|\"")
+_CODE_IN_NAME = re.compile(r"/\*|//|;$|^\w?'|\"|: \w+\.[A-Za-z_]")
 _OPENS_A_STRING = re.compile(r"[^\"']+ ([\"'])(?=[^\"']*$)")
 # A row of a table that has its names at the left: `| PIN | 4471 |`.
 _PAIR = re.compile(

@@ -112,12 +112,13 @@ KEYS = {
     c.ADDRESS: """address, addr, street, address line, street line, endereco, logradouro, direccion, domicilio,
         adresse, anschrift, strasse, indirizzo, adres, straat, ulica, адрес, 地址, 住址, 住所, العنوان, पता""",
     c.PHONE: "cell, fone, portable, e164, ani",
-    DIALLED: "to, from, recipient, recipient id, sender, caller, callee, destination, dial",
+    DIALLED: "to, from, recipient, recipient id, sender, caller, callee, destination, dial, src, dst",
     c.IP_ADDRESS: """ip, ip address, ip addr, ipv4, host, hostname, server, dns, nameserver, gateway, proxy, peer, cidr,
         remote addr, server address, host address, bind address, forwarded for, allowlist, whitelist, blocklist""",
     c.SECRET: "password confirmation, recovery code, psk, pre shared key, totp seed, "
     + ", ".join(f"{owner} pass, {owner} pw" for owner in _PASSWORD_OWNERS.split()),
     c.GOVERNMENT_ID: "id number, identification number",
+    c.DATE_OF_BIRTH: "ddn, fdn, gebdat, birth",
     c.MEDICAL_ID: "insurance number, insurance policy",
     c.CREDIT_CARD: "pan, ccn",
     TOKEN: "token, pass, pw, credential, authorization, cookie, mnemonic, 令牌, "
@@ -126,6 +127,7 @@ KEYS = {
         idempotency token, request token, client token, cancel token, stop token, eos token, bos token, pad token,
         from token, to token, base token, quote token, input token, output token, boarding pass, day pass, season pass,
         render pass, first pass, prior authorization, mac address, web address, wallet address,
+        token address, mint address, pair address, pool address, token mint,
         contract address, memory address, cell address, map pin, ncbi tax id, at, ts, time, date, uuid,
         public key token, public token, search token, offer token, cart token, resume token, change token,
         delta token, skip token, cancellation token, design token, syntax token, unk token, sep token, mask token,
