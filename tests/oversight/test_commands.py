@@ -44,9 +44,12 @@ def test_a_review_from_the_terminal(make_gateway, tmp_path):
 
 def test_the_terminal_shows_every_value_and_what_a_redaction_left(make_gateway):
     gateway = make_gateway(review=True)
-    id = hold(gateway, {"body": f"noodle, noodles, noodlebar, {EMAIL}", "delete_all": True, "cc": []})
+    id = hold(
+        gateway, {"body": f"noodle, noodles, noodlebar, {EMAIL}", "delete_all": True, "cc": [], "x": "a\u200b\u202eb"}
+    )
     rita, sam = (key_for(gateway, holder, "reviewer")[0] for holder in ("rita", "sam"))
     assert "     delete_all: true\n     cc: []\n" in run("review", "show", id, key=rita)
+    assert '"x": "a\\u200b\\u202eb"' in run("review", "show", id, key=rita)
     redacted = run("review", "redact", id, "--text", "noodle", "--within", "noodles", key=rita)
     assert "<PERSON_NAME_1>, <PERSON_NAME_1>s, noodlebar" in redacted
     assert "Redacted in 2 places. It still stands in 1 more" in redacted

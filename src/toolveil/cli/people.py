@@ -11,16 +11,11 @@ from typing import TYPE_CHECKING
 from toolveil.cli.common import console, printable
 from toolveil.errors import ConfigError, Forbidden
 from toolveil.roles import Role
+from toolveil.support.invisible import spelled_out
 
 if TYPE_CHECKING:
     from toolveil.store import Store
     from toolveil.store.api_keys import ApiKey
-
-
-# These reorder what a terminal shows, which could hide a value from the person who is looking for it.
-_REORDERING = {
-    code: f"\\u{code:04x}" for code in (0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A))
-}
 
 
 def open_store(policy: Path | None, *, must_exist: bool = True) -> "Store":
@@ -60,7 +55,7 @@ def _key(store: "Store") -> "ApiKey":
 
 
 def one_line(text: object) -> str:
-    return printable(str(text)).replace("\n", "\\n").translate(_REORDERING)
+    return spelled_out(printable(str(text)).replace("\n", "\\n"), "\\u{:04x}")
 
 
 def print_table(columns: Iterable[str], rows: Iterable[Iterable[object]], if_empty: str) -> None:

@@ -17,7 +17,8 @@ from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.redaction import Redaction
 from toolveil.pipeline.replace import assign, replace
 from toolveil.pipeline.request import Request
-from toolveil.pipeline.review_queue import Item, Queue, State, time_in
+from toolveil.pipeline.review_item import Item, State, time_in
+from toolveil.pipeline.review_queue import Queue
 from toolveil.pipeline.wait import Wait
 from toolveil.policy import Policy, Style
 from toolveil.store import Store

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from toolveil.errors import Blocked, Cause, Conflict, Held, NotFound
 from toolveil.pipeline.draft import Draft
+from toolveil.pipeline.review_item import ITEMS, ORDER, WAITING, Item, State
 from toolveil.store import Store
 from toolveil.store.audit import Transaction
 from toolveil.store.chain import Entry
 from toolveil.store.tables import audit_records, checked_id, now, reviews
-
-# "blocked" is there to be looked at, and can never be released.
-State = Literal["held", "approved", "blocked"]
 
 ENDINGS = {
     "released": "the call was already released, and is released only once",
@@ -27,49 +24,7 @@ ENDINGS = {
     "dismissed": "the call was blocked, and cannot be released",
 }
 
-WAITING: tuple[State, ...] = ("held", "blocked")
-_LONGEST_STAY = 3650 * 86400  # a policy may say `inf`
-
 _row = reviews.c
-ITEMS = sa.select(*(column for column in reviews.c if column is not _row.encrypted))
-# Held calls first, since someone waits for those, and then the oldest.
-ORDER = (sa.case((_row.state == "blocked", 1), else_=0), _row.created_at, _row.id)
-
-
-class Place(NamedTuple):
-    """A call's values for `ORDER`."""
-
-    rank: int
-    at: int
-    id: str
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """What may be known of a queued call without a key."""
-
-    id: str
-    account: str
-    tool: str
-    state: State
-    reason: str
-    version: int
-    created_at: int
-    expires_at: int
-    waited_until: int | None = None
-
-    @property
-    def is_waited_for(self) -> bool:
-        """By a caller that will give up before the call expires. One that crashed ends nothing."""
-        return now() < (self.waited_until or 0) < self.expires_at
-
-    @property
-    def deadline(self) -> int:
-        return self.waited_until if self.waited_until and self.is_waited_for else self.expires_at
-
-    @property
-    def place(self) -> Place:
-        return Place(int(self.state == "blocked"), self.created_at, self.id)
 
 
 class Queue:
@@ -199,10 +154,6 @@ class Queue:
     def _encrypt(self, item: Item, state: State, draft: Draft) -> bytes:
         # With the state in the scope, editing the row approves nothing.
         return self._store.keys.encrypt(draft.dumps(), "review", item.account, item.id, state)
-
-
-def time_in(seconds: float) -> int:
-    return now() + int(min(seconds, _LONGEST_STAY) * 1e6)
 
 
 def review_entry(

@@ -8,7 +8,8 @@ from contextlib import suppress
 from toolveil.call import SanitizedCall
 from toolveil.errors import Held, NotFound, StoreError, as_blocked
 from toolveil.pipeline.draft import Draft
-from toolveil.pipeline.review_queue import Queue, time_in
+from toolveil.pipeline.review_item import time_in
+from toolveil.pipeline.review_queue import Queue
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 

@@ -48,6 +48,7 @@ def test_repeated_presses_never_decide_the_next_call(page, screen, server, hold,
         pass_time(800)
         page.keyboard.press("Space")
         assert page.evaluate("sent") == []
+        expect(page.get_by_text("came too soon")).to_be_visible()
         page.reload()
     assert [status(server, id) for id in ids] == ["allowed", "blocked", "allowed", "held"]
 

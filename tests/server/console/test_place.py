@@ -67,6 +67,15 @@ def test_an_ended_session_loses_nothing_and_decides_nothing(page, server, accoun
     expect(page.locator("blockquote")).to_have_text(NOTE)
 
 
+def test_a_pasted_call_outlasts_the_session(page, server, account):
+    page.goto("/console/try")
+    page.locator("textarea").fill(call := '{"tool_name": "mine"}')
+    page.context.clear_cookies()
+    click(page, "Try it")
+    sign_in(page, server, account)
+    expect(page.locator("textarea")).to_have_value(call)
+
+
 def test_a_link_outlasts_signing_in(page, server, account, hold):
     id = [hold(), hold()][1]
     for address in (f"/console/queue/{id}", "/console/trail?tool=send&tz=Europe%2FBerlin"):
@@ -132,7 +141,8 @@ def test_a_long_call_starts_on_the_first_screen_with_the_decision_in_reach(page,
 
     page.evaluate("scrollTo(0, 3000)")
     expect(page.locator("#place")).to_be_in_viewport()
-    page.keyboard.type("rZorbo")
+    page.get_by_label("Select text above").focus()
+    page.keyboard.type("Zorbo")
     press(page, "Enter")
     assert page.evaluate("scrollY") == 3000
     expect(page.get_by_role("status")).to_be_in_viewport()

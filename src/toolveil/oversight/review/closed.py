@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from toolveil.errors import NotFound
 from toolveil.oversight.trail import Trail
-from toolveil.pipeline.review_queue import ENDINGS, Place
+from toolveil.pipeline.review_item import Place
+from toolveil.pipeline.review_queue import ENDINGS
 from toolveil.store import Store
 from toolveil.store.tables import checked_id, show_time
 

@@ -16,7 +16,8 @@ from toolveil.oversight.review.rows import Row, rows_of
 from toolveil.payload import jsontext
 from toolveil.pipeline.draft import Draft, exact_spans, throwaway_issuer
 from toolveil.pipeline.record import sealed_values
-from toolveil.pipeline.review_queue import Item, Place, Queue, review_entry
+from toolveil.pipeline.review_item import Item, Place
+from toolveil.pipeline.review_queue import Queue, review_entry
 from toolveil.pipeline.selection import Selection
 from toolveil.roles import Role
 from toolveil.store import Store

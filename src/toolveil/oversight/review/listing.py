@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 from toolveil.errors import StoreError
 from toolveil.payload import jsontext
-from toolveil.pipeline.review_queue import ITEMS, ORDER, WAITING, Item, Place, Queue
+from toolveil.pipeline.review_item import ITEMS, ORDER, WAITING, Item, Place
+from toolveil.pipeline.review_queue import Queue
 from toolveil.store import Store
 from toolveil.store.tables import reviews
 

@@ -13,10 +13,9 @@ from toolveil.categories import canonical
 from toolveil.errors import Conflict, NotFound, Refused
 from toolveil.oversight.review.desk import Desk
 from toolveil.server.console.pages import console_router, go_back, go_to, page, status_of
-from toolveil.server.console.visits import ReturningReviewer, Reviewer, Visit
+from toolveil.server.console.visits import STALE, ReturningReviewer, Reviewer, Visit
 
 _TYPED = ("note", "text", "within", "category", "field")
-_STALE = "your sign-in had ended, so nothing was decided or changed. What you typed is still here"
 
 router = console_router()
 
@@ -38,7 +37,7 @@ def act(visit: ReturningReviewer, id: str) -> Response:
     desk, form = _desk(visit), visit.form
     typed = {name: form.get(name, "").replace("\r\n", "\n") for name in _TYPED}
     if visit.is_stale:
-        return _review(visit, id, 403, typed, problem=_STALE)
+        return _review(visit, id, 403, typed, problem=STALE)
     action, revision = form.get("action"), _number(form.get("revision", ""))
     status, notice, problem = 200, "", ""
     try:

@@ -9,29 +9,20 @@ from markupsafe import Markup, escape
 
 from toolveil.oversight.review.rows import Piece
 from toolveil.support.direction import Direction, direction
+from toolveil.support.invisible import spelled_out
 
-_BEYOND_ASCII = re.compile(r"[^\t\n -~]")
-# Python calls these printable, though they show as nothing: fillers, variation selectors, the empty Braille cell.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _LINE = re.compile(r".*\n|.+")
 # A quote, an escaped line break, or what lies between them.
 _JSON_PART = re.compile(r'"|\\n|(?:[^"\\]++|\\[^n])++')
 
 
-def _with_codes(text: str, form: str) -> str:
-    def shown(match: re.Match[str]) -> str:
-        return match[0] if match[0].isprintable() and not _BLANK.match(match[0]) else form.format(ord(match[0]))
-
-    return _BEYOND_ASCII.sub(shown, text)
-
-
 def plain(value: Any) -> Any:
     """For all that a template writes, also into attributes: no character may hide or reorder others."""
-    return _with_codes(value, "[U+{:04X}]") if isinstance(value, str) and not isinstance(value, Markup) else value
+    return spelled_out(value, "[U+{:04X}]") if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def payload(text: str) -> Markup:
-    return Markup(_with_codes(str(escape(text)), '<span class="code">U+{:04X}</span>'))
+    return Markup(spelled_out(str(escape(text)), '<span class="code">U+{:04X}</span>'))
 
 
 def exact_json(text: str) -> Markup:

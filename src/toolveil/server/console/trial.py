@@ -18,7 +18,7 @@ from toolveil.pipeline.redaction import Redaction
 from toolveil.pipeline.request import Request
 from toolveil.policy import Policy
 from toolveil.server.console.pages import console_router, page
-from toolveil.server.console.visits import Anyone, Visit
+from toolveil.server.console.visits import STALE, Anyone, AnyoneReturning, Visit
 from toolveil.trial import trial_gateway
 
 _EXAMPLE = """{
@@ -41,8 +41,10 @@ def form(visit: Anyone) -> Response:
 
 
 @router.post("/console/try")
-def run(visit: Anyone) -> Response:
+def run(visit: AnyoneReturning) -> Response:
     text = visit.form.get("call", "")
+    if visit.is_stale:
+        return _page(visit, text, 403, problem=STALE)
     policy = visit.service.pipeline(visit.key.account, visit.form.get("policy")).policy
     try:
         return _page(visit, text, result=_try(policy, _read(text)))

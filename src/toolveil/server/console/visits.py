@@ -25,6 +25,7 @@ SESSION = "toolveil_session"
 SESSION_SECONDS = 8 * 3600
 ROLES = (Role.REVIEWER, Role.AUDITOR)
 OUT_OF_DATE = "this form is out of date, or did not come from the console; open the page again"
+STALE = "your sign-in had ended, so nothing was decided or changed. What you typed is still here"
 _MOST_FIELDS = 20
 _LARGEST_FORM = 1 << 20
 _COOKIE = re.compile(r"(?P<facts>(?P<key>[0-9a-f]{12})\.(?P<since>[0-9]{1,18})\.[0-9a-f]{32})\.(?P<seal>[0-9a-f]{64})")
@@ -113,7 +114,8 @@ class _VisitBy:
 
 
 Reviewer = Annotated[Visit, Depends(_VisitBy(Role.REVIEWER))]
-# Her form outlasts her sign-in, so the route must look at `is_stale`.
-ReturningReviewer = Annotated[Visit, Depends(_VisitBy(Role.REVIEWER, keeps_form=True))]
 Auditor = Annotated[Visit, Depends(_VisitBy(Role.AUDITOR))]
 Anyone = Annotated[Visit, Depends(_VisitBy(*ROLES))]
+# Their forms outlast a sign-in, so a route must look at `is_stale`.
+ReturningReviewer = Annotated[Visit, Depends(_VisitBy(Role.REVIEWER, keeps_form=True))]
+AnyoneReturning = Annotated[Visit, Depends(_VisitBy(*ROLES, keeps_form=True))]

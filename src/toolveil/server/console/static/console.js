@@ -37,7 +37,7 @@ function listenForShortcuts() {
 function guardDecisions(buttons) {
   const PAUSE_MS = 700;
   const setPaused = (isPaused) => buttons.forEach((button) => (button.ariaDisabled = String(isPaused)));
-  let frame, timer;
+  let frame, timer, isSent = false;
   const pause = () => {
     cancelAnimationFrame(frame);
     clearTimeout(timer);
@@ -51,6 +51,8 @@ function guardDecisions(buttons) {
     button.addEventListener("keydown", (event) => event.repeat && event.key !== "Tab" && event.preventDefault());
     button.addEventListener("click", (event) => {
       if (button.ariaDisabled === "true" || event.detail > 1) event.preventDefault();
+      else isSent = true;
+      document.getElementById("too-soon").hidden = isSent;
       pause();
     });
   }
