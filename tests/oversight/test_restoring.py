@@ -33,7 +33,7 @@ def test_the_reviewer_sees_which_token_will_be_restored_and_not_its_value(gatewa
         [(f"Zorbo {token}", "", "")],
     ]
     assert EMAIL not in shown.arguments + everything_stored(gateway)
-    [correction] = desk.redact(id, "Zorbo")
+    [correction] = desk.redact(id, "Zorbo").findings
     desk.approve(id)
     call = gateway.collect(id)
     assert call.arguments == {"to": EMAIL, "body": f"{correction.placeholder} {token}"}
@@ -42,7 +42,7 @@ def test_the_reviewer_sees_which_token_will_be_restored_and_not_its_value(gatewa
 
 def test_a_reviewers_placeholder_and_a_later_token_are_not_restored(gateway, session, token):
     id, desk = hold(session, {"to": f"{token}, zorbo"}), desk_for(gateway)
-    [correction] = desk.redact(id, "zorbo", "EMAIL")
+    [correction] = desk.redact(id, "zorbo", "EMAIL").findings
     desk.approve(id)
     assert gateway.collect(id).arguments == {"to": f"{EMAIL}, {correction.placeholder}"}
 

@@ -42,12 +42,12 @@ class Shown:
 
 
 class Correction(NamedTuple):
-    places: int
+    findings: list[Finding]
     # Where the text can still be read.
     left: int
 
     def __str__(self) -> str:
-        done = f"Redacted in {self.places} {'place' if self.places == 1 else 'places'}."
+        done = f"Redacted in {len(self.findings)} {'place' if len(self.findings) == 1 else 'places'}."
         where = "inside a longer word, in a key or number, or in another field"
         return f"{done} It still stands in {self.left} more: {where}." if self.left else done
 
@@ -107,7 +107,7 @@ class Desk:
         with _as_refusal():
             issuer = throwaway_issuer(draft.style, keys.hashed)
             findings, originals = draft.redact(selection, issuer, self._key.id, is_checked=item.state == "held")
-            correction = Correction(len(findings), draft.places_left(selection))
+            correction = Correction(findings, draft.places_left(selection))
         entry = review_entry(item, "redacted", draft, signed(self._key))
         entry.values = sealed_values(keys, id, findings, originals, draft.never_store)
         with self._queue.change(item, entry, (item.state, draft)):
