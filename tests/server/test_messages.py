@@ -303,6 +303,7 @@ def test_tool_calls_answers_as_the_command_does(server, cli):
     ]
     lines = cli("redact", stdin=json.dumps(calls), env={"TOOLVEIL_RULES_ONLY": "true"}).stdout.splitlines()
     replies = [server.post("tool-calls", **call) for call in calls]
+    assert all(reply.pop("id") for reply in replies)
     assert replies == list(map(json.loads, lines))
     assert [reply.get("arguments") for reply in replies] == [{"to": "<EMAIL_1>"}, '{"to": "<EMAIL_1>"}', None]
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import uvicorn
 from starlette.types import ASGIApp
 
-from toolveil.hosting.hangups import StopOnHangUp
+from toolveil.hosting.callers import FollowCaller
 from toolveil.hosting.limits import Ledger
 from toolveil.support.logs import show_notices
 
@@ -96,7 +96,7 @@ def run(
     is_exposed = not is_loopback(options.host)
     with Host(options.policy, options.policies, is_exposed=is_exposed, ledger=ledger, in_force=in_force) as host:
         config = uvicorn.Config(
-            StopOnHangUp(make_app(host)),
+            FollowCaller(make_app(host)),
             options.host,
             options.port,
             workers=options.workers,

@@ -13,6 +13,7 @@ from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.steps import Pipeline
 from toolveil.support.offload import offload
+from toolveil.support.tracing import continue_trace
 
 _VERSION = plumbing.required(is_version, "the protocol version is not one")
 _META: dict[str, Shape] = {
@@ -97,6 +98,7 @@ class Outbound:
             raise Rejected("toolveil does not relay tasks; make the call without `task`")
         if not isinstance(params.get("_meta"), dict | None):
             raise Rejected("_meta is an object")
+        continue_trace(dig(params, "_meta", "traceparent"))
         name = policy_name(method, params)
         meta = _META | dict.fromkeys(("progressToken", CLIENT_INFO, CAPABILITIES), anything)
         shape = self._requests[method] | {"_meta": meta}

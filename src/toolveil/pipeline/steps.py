@@ -14,6 +14,7 @@ from typing import Any
 from toolveil.call import SanitizedCall
 from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked, Cause, Withheld, as_blocked
+from toolveil.pipeline import spans
 from toolveil.pipeline.decide import Decision, Judge, Judges
 from toolveil.pipeline.draft import Draft
 from toolveil.pipeline.echoes import without_echoes
@@ -54,6 +55,7 @@ class Pipeline:
             raise TypeError("tool_name and trace_id are strings")
         facts: dict[str, Any] = {}
         with forks.postponed():
+            span = spans.begin(request, self.recorder.shown)
             try:
                 with deadline.Deadline(self.policy.deadline):
                     redaction = self._redact(request, memory, earlier)
@@ -61,10 +63,13 @@ class Pipeline:
                 if request.onlooker:
                     request.onlooker(redaction)
                 facts = gaps_of(redaction) | traits_of(redaction, memory.declared)
-                return redaction, self._record_and_release(redaction, memory, facts)
+                outcome = self._record_and_release(redaction, memory, facts)
+                spans.end(span, outcome, redaction)
+                return redaction, outcome
             except Exception as error:
                 problem = as_blocked(error)
             self.recorder.blocked(request, memory.id, problem, facts)
+            spans.end(span, problem)
         # Raised out here, so that it has no `__context__`: the first exception may hold the payload.
         raise problem
 
@@ -212,7 +217,8 @@ class Pipeline:
         """Record and alert on a call that could not even be handed over. `reason` must quote nothing of it."""
         problem = Blocked(reason, cause)
         with forks.postponed():
-            self.recorder.blocked(Request(tool_name, None), "", problem)
+            self.recorder.blocked(request := Request(tool_name, None), "", problem)
+            spans.end(spans.begin(request, self.recorder.shown), problem)
         return problem
 
     def new_memory(self, vault_id: str | None = None, ttl: float | None = None) -> Memory:

@@ -71,6 +71,11 @@ class WithVault(WithPolicy):
     vault_id: VaultId | None = Field(
         None, description="Its tokens are restored where the policy grants them. That takes the restore role."
     )
+    known: Object | None = Field(
+        None,
+        description="The conversation's own values, for `known_only`: a value or a list for each category.",
+        examples=[{"EMAIL": ["mira@example.com"]}],
+    )
 
 
 class ToolCallRequest(WithVault):
@@ -83,6 +88,8 @@ class ToolCallRequest(WithVault):
     tool_name: str | None = None
     arguments: Any = None
     wait: Patience | None = None
+    trace_id: str | None = Field(None, max_length=256, description="For the audit trail. Default: `traceparent`'s.")
+    traceparent: str | None = Field(None, description="A W3C trace context. It may also be a header, or in `_meta`.")
 
 
 class CollectRequest(WithVault):
@@ -148,7 +155,7 @@ class Outcome(BaseModel):
     arguments: Any = Field(None, description="Only when allowed or observed.")
     findings: list[Finding]
     reason: str | None = None
-    id: str | None = Field(None, description="Only when held.")
+    id: str | None = Field(None, description="The call's id in the audit trail, and for collecting it if it is held.")
 
 
 class Problem(BaseModel):
@@ -160,4 +167,4 @@ class Problem(BaseModel):
 class Error(BaseModel):
     detail: str | list[Problem]
     cause: str | None = Field(None, description="Set when the gateway blocked the request.")
-    id: str | None = Field(None, description="Set when the request waits for review.")
+    id: str | None = Field(None, description="The id of the call that was blocked or held.")

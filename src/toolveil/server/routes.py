@@ -5,6 +5,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
+from types import NoneType
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
@@ -25,7 +26,9 @@ from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
 from toolveil.server.waiting import Steps, for_caller, run_steps
 from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
+from toolveil.session import Session
 from toolveil.store.api_keys import ApiKey
+from toolveil.support.tracing import TRACEPARENT, continue_trace
 
 Body = TypeVar("Body", bound=models.WithPolicy)
 Redactor = Annotated[ApiKey, Depends(KeyWith(Role.REDACT))]
@@ -153,7 +156,7 @@ async def tool_calls(request: Request, key: Redactor) -> Response:
             given = read_call(sent)
         except ValueError as error:
             raise invalid(str(error)) from None
-        call = CallRequest(*given, may_restore=Role.RESTORE in key.roles)
+        call = CallRequest(*given, trace_id=_trace_id(request, body, sent), may_restore=Role.RESTORE in key.roles)
         outcome: SanitizedCall | Blocked | Wait
         try:
             outcome = pipeline.start(call, _memory_for(pipeline, body))
@@ -195,9 +198,29 @@ async def collect(request: Request, key: Redactor, id: str) -> Response:
     return await asyncio.to_thread(lambda: reply(_outcome(outcome)))
 
 
+def _trace_id(request: Request, body: models.ToolCallRequest, sent: Any) -> str:
+    """Also makes the call's span a child of the caller's. A bad header is ignored, as its standard asks."""
+    if body.traceparent and not TRACEPARENT.fullmatch(body.traceparent):
+        raise invalid("traceparent is not a W3C trace context", "traceparent")
+    meta = params.get("_meta") if isinstance(params := sent.get("params", sent), dict) else None
+    in_meta = meta.get("traceparent") if isinstance(meta, dict) else None
+    trace_id = continue_trace(body.traceparent or in_meta or request.headers.get("traceparent"))
+    return body.trace_id or trace_id
+
+
 def _memory_for(pipeline: Pipeline, body: models.WithVault) -> Memory:
-    return pipeline.new_memory(body.vault_id) if body.vault_id else Memory(pipeline.store)
+    memory = pipeline.new_memory(body.vault_id) if body.vault_id else Memory(pipeline.store)
+    if body.known:
+        lists = (values if isinstance(values, list) else [values] for values in body.known.values())
+        if any(type(value) not in (str, int, NoneType) for values in lists for value in values):
+            raise invalid("each category has a string, an integer, or a list of them", "known")
+        try:
+            Session(pipeline, memory).know(body.known)
+        except ValueError as error:
+            raise invalid(str(error), "known") from None
+    return memory
 
 
 def _outcome(outcome: SanitizedCall | Blocked) -> dict[str, Any]:
-    return outcome_json(outcome) | ({"reason": public_reason(outcome)} if isinstance(outcome, Blocked) else {})
+    reason = {"reason": public_reason(outcome)} if isinstance(outcome, Blocked) else {}
+    return outcome_json(outcome) | reason | {"id": outcome.call_id}

@@ -30,9 +30,8 @@ def public_reason(blocked: Blocked) -> str:
 def refusal(blocked: Blocked) -> Response:
     """The error reply for a request that the gateway did not let through."""
     content = {"detail": public_reason(blocked), "cause": blocked.cause}
-    if isinstance(blocked, Held):
-        return reply(content | {"id": blocked.id}, 409)
-    status = _FAULT_STATUS.get(blocked.cause, 422)
+    content |= {"id": blocked.call_id} if blocked.call_id else {}
+    status = 409 if isinstance(blocked, Held) else _FAULT_STATUS.get(blocked.cause, 422)
     return reply(content, status, {"Retry-After": "1"} if status == 503 else None)
 
 

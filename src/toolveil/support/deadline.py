@@ -23,8 +23,10 @@ _deadline: ContextVar["Deadline | None"] = ContextVar("toolveil_deadline", defau
 class Caller:
     """Whoever waits for the work that begins in this block. It has left when the block ends, or when it says so."""
 
+    def __init__(self, outer: "Caller | None" = None) -> None:
+        self._has_left, self._outer = False, outer
+
     def __enter__(self) -> Self:
-        self._has_left, self._outer = False, _caller.get()
         self._token = _caller.set(self)
         return self
 
@@ -82,5 +84,5 @@ def paused() -> Iterator[None]:
 
 async def in_thread(work: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     """As `asyncio.to_thread`, but cancelling it also stops the work."""
-    with Caller():
+    with Caller(_caller.get()):
         return await asyncio.to_thread(work, *arguments, **options)

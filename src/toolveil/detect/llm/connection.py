@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import wait
 from typing import Any, TypeVar
 
 import httpx2
@@ -10,8 +11,11 @@ import httpx2
 from toolveil.detect.llm.client import Client
 from toolveil.errors import Blocked, Cause
 from toolveil.policy import LLMSettings
+from toolveil.support import deadline
 
 Result = TypeVar("Result")
+
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 class Connection:
@@ -32,6 +36,9 @@ class Connection:
                 raise Blocked("the gateway is closed", Cause.LLM_UNAVAILABLE)
             future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
+            while not future.done():
+                deadline.refuse_if_abandoned()
+                wait([future], _SECONDS_BETWEEN_LOOKS)
             return future.result()
         finally:
             future.cancel()  # an interrupted caller leaves no requests behind

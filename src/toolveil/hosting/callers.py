@@ -1,16 +1,17 @@
-"""Stops a request's work when its client hangs up, or when the server gives up on it."""
+"""Ties a request's work to its caller: it joins the caller's trace, and stops when nobody waits for it any more."""
 
 import asyncio
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolveil.support.deadline import Caller
+from toolveil.support.tracing import continue_trace
 
 # Most requests are answered by then, and need no task to watch over them.
 _SECONDS_UNWATCHED = 0.1
 
 
-class StopOnHangUp:
+class FollowCaller:
     """Whatever the app hands to `asyncio.to_thread` knows of the caller, with no code of the app's own."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -19,6 +20,8 @@ class StopOnHangUp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        # Always set, as the caller is: a task can inherit the variables of its connection's last request.
+        continue_trace(dict(scope["headers"]).get(b"traceparent", b"").decode("latin-1"))
         loop = asyncio.get_running_loop()
         watching: list[asyncio.TimerHandle | asyncio.Task[None]] = []
 
