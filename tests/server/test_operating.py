@@ -138,7 +138,7 @@ def test_a_console_session_works_and_ends_on_every_replica(replicas):
         assert there.post("try", call='{"tool_name": "send", "arguments": "mira@example.com"}').status_code == 200
         assert second.rows(sa.select(sa.func.count()).select_from(audit_records)) == records
         here.post("sign-out")
-        assert there.get("trail").headers["location"] == "/console/sign-in"
+        assert there.get("trail").headers["location"].startswith("/console/sign-in?")
 
 
 def test_a_replica_with_other_encryption_keys_refuses_to_start(replicas, cli, home, gateway):
