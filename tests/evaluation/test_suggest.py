@@ -10,7 +10,7 @@ from toolveil import Blocked, Policy
 from toolveil.errors import ConfigError
 from toolveil.evaluation.suggest.draft import draft_policy
 from toolveil.evaluation.suggest.survey import Survey
-from toolveil.formats.calls import ToolCall
+from toolveil.oversight.trail import Trail
 
 MAIL = {"to": ["mira@example.org", "tom@example.org"], "body": "Call 415-555-0137 today"}
 CALLS = [
@@ -89,8 +89,12 @@ def test_names_and_keys_stay_text(gateway):
     @example("mail", '"}]\nbypass = true\n#')
     @settings(max_examples=150)
     def check(name, key):
-        survey = Survey(gateway)
-        survey.add(ToolCall(name, {key: "mira@example.org"}))
+        try:
+            call_id = gateway.redact(name, {key: "mira@example.org"}).call_id
+        except Blocked as blocked:
+            call_id = blocked.call_id
+        survey = Survey()
+        survey.add(*Trail(gateway.store, None).call(call_id))
         draft = draft_policy(survey.tools)
         assert draft.replace("\n", "").isprintable()
         for entry in tomllib.loads(draft).get("tools", {}).values():

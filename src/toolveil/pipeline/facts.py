@@ -35,25 +35,26 @@ def gaps_of(redaction: Redaction) -> dict[str, Any]:
 
 def traits_of(redaction: Redaction, declared: Declared) -> dict[str, Any]:
     """What it takes to draft a policy, or apply another, without the call: the positions of the values with a trait."""
+    if not (redaction.reading and redaction.decisions):
+        return {}
+    paths = Paths(redaction.reading.scan)
     spans: defaultdict[Field, list[Span]] = defaultdict(list)
     for decision in redaction.decisions:
         spans[decision.span.field].append(decision.span)
-    of_field = {field: list(_traits(field, found)) for field, found in spans.items()}
+    of_field = {field: list(_traits(field, found, paths)) for field, found in spans.items()}
     positions: defaultdict[str, list[int]] = defaultdict(list)
-    for position, (span, action, _) in enumerate(redaction.decisions):
+    for position, (span, _, _) in enumerate(redaction.decisions):
         for trait in of_field[span.field]:
             positions[trait].append(position)
-        if action == "blocked":
-            positions["forbidden"].append(position)
         if declared and (span.category, comparable(span.text, span.category)) in declared:
             positions["known"].append(position)
     return {"traits": positions} if positions else {}
 
 
-def _traits(field: Field, spans: list[Span]) -> Iterator[str]:
+def _traits(field: Field, spans: list[Span], paths: Paths) -> Iterator[str]:
     if field.kind is not Kind.STRING:
         yield "number_or_key"
-    if any(isinstance(step, str) and _ODD_KEY.search(step) for step in field.path):
+    if any(isinstance(key, str) and _ODD_KEY.search(key) and key in paths.show(field.path) for key in field.path):
         yield "odd_key"
     rest = len(field.text) - sum(span.end - span.start for span in spans)
     may_be_alone = field.kind is not Kind.KEY and not field.inside and rest <= _AROUND_A_VALUE * len(spans)

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 
 from toolveil.categories import SECRET
-from toolveil.evaluation.suggest.survey import HIDDEN_KEY, Spot, Tally, ToolTraffic
+from toolveil.evaluation.suggest.survey import Spot, Tally, ToolTraffic
 from toolveil.payload import jsontext
 
 _INTRODUCTION = """\
@@ -16,6 +16,8 @@ _INTRODUCTION = """\
 """
 # In a policy's path these would be read as something other than a key's text.
 _NOT_LITERAL = re.compile(r"[*\\]|\[\]|^\$?\.")
+# How a finding's path shows a key that is personal data.
+_HIDDEN_KEY = re.compile(r"(?<![^.])<[A-Z][A-Z0-9_]*>(?![^.])")
 
 
 def draft_policy(tools: Mapping[str, ToolTraffic], base: str = "") -> str:
@@ -40,8 +42,8 @@ def _notes(traffic: ToolTraffic) -> Iterator[str]:
         where = f"{spot.category} at {spot.path or 'the top level'}"
         if tally.is_probably_needed and not _can_be_named(spot, tally):
             yield f"{where} is probably needed, but a policy's path cannot name that key exactly"
-        elif tally.redacted and not tally.is_probably_needed:
-            yield f"{where} stands in other text ({tally.redacted}); the tool can probably do without it"
+        elif tally.measured and not tally.is_probably_needed:
+            yield f"{where} stands in other text ({tally.measured}); the tool can probably do without it"
 
 
 def _table(name: str, traffic: ToolTraffic) -> Iterator[str]:
@@ -62,12 +64,12 @@ def _can_be_named(spot: Spot, tally: Tally) -> bool:
 
 
 def _selector(spot: Spot) -> str:
-    path = jsontext.dumps(HIDDEN_KEY.sub("*", spot.path) or "**")
+    path = jsontext.dumps(_HIDDEN_KEY.sub("*", spot.path) or "**")
     return f'{{path = {path}, categories = ["{spot.category}"]}}'
 
 
 def _evidence(spot: Spot, tally: Tally) -> str:
-    seen = f"the field holds nothing else ({tally.alone} of {tally.redacted})"
+    seen = f"the field holds nothing else ({tally.alone} of {tally.measured})"
     if tally.misshapen:
         seen = f"a number or key, which blocks the call ({tally.misshapen})"
     warning = "; better give the tool its secrets outside the model's call" if spot.category == SECRET else ""

@@ -1,24 +1,18 @@
-"""Counts what the gateway does to calls, by tool and path. It keeps no value."""
+"""Counts what a policy does to calls, by tool and path. It reads only their records, which hold no value."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from toolveil.call import Finding
-from toolveil.errors import Blocked, Cause
+from toolveil.errors import Blocked
+from toolveil.evaluation.suggest.verdict import Retrial, Verdict, as_recorded
 from toolveil.formats.calls import ToolCall
-from toolveil.gateway import Gateway, pipeline_of
-from toolveil.payload import Field, Kind, Payload
-from toolveil.payload.fields import show_path
+from toolveil.oversight.trail import Record, Trail
+from toolveil.pipeline.paths import some_of
 from toolveil.policy import Policy
 from toolveil.trial import trial_gateway
-
-# How a finding's path shows a key that is personal data.
-HIDDEN_KEY = re.compile(r"(?<![^.])<[A-Z][A-Z0-9_]*>(?![^.])")
-_INDEX = re.compile(r"\[\d+\]")
 
 
 class Spot(NamedTuple):
@@ -35,7 +29,8 @@ class Tally:
     redacted: int = 0
     passed: int = 0
     blocked: int = 0
-    # Of those redacted: the field held nothing but the value.
+    # Of those redacted: the record tells what else the field held, and it held nothing but the value.
+    measured: int = 0
     alone: int = 0
     # Of those blocked: the value was a number or a key.
     misshapen: int = 0
@@ -45,7 +40,7 @@ class Tally:
     @property
     def is_probably_needed(self) -> bool:
         """A tool with a field for just this value means to use it. One that is mentioned in prose rarely matters."""
-        return self.misshapen > 0 or self.alone > self.redacted / 2
+        return self.misshapen > 0 or self.alone > self.measured / 2
 
 
 @dataclass
@@ -61,74 +56,80 @@ class ToolTraffic:
         return ", ".join(f"{name}: {count}" for name, count in counts.items() if count)
 
 
-class Survey:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        self.tools: defaultdict[str, ToolTraffic] = defaultdict(ToolTraffic)
+class Affected(NamedTuple):
+    """An observed call that would not go on as it is."""
 
-    def add(self, call: ToolCall) -> None:
-        traffic = self.tools[pipeline_of(self._gateway).recorder.shown(call.name)]
-        traffic.calls += 1
-        try:
-            sent = self._gateway.redact(*call)
-        except Blocked as blocked:
-            traffic.blocks[_INDEX.sub("", blocked.reason)] += 1
-            findings = blocked.findings
-            notes = _misshapen(call.arguments, findings) if blocked.cause is Cause.SHAPE else set()
+    at: int
+    call_id: str
+    tool: str
+    what: str
+
+
+class Survey:
+    """Observed calls count as if they were enforced: under `policy`, or without one under their own."""
+
+    def __init__(self, policy: Policy | None = None, most_listed: int = 0) -> None:
+        self._retrial = Retrial(policy) if policy else None
+        self.tools: defaultdict[str, ToolTraffic] = defaultdict(ToolTraffic)
+        # The observed calls by what enforcing would do, and the newest of those that it would block and change.
+        self.observed: Counter[str] = Counter()
+        self.affected: dict[str, deque[Affected]] = {fate: deque(maxlen=most_listed) for fate in ("block", "change")}
+        # Calls that were recorded under another policy.
+        self.retried = 0
+
+    def add(self, record: Record) -> None:
+        if record.kind != "call" or not record.tool:
+            return
+        if self._retrial and self._retrial.applies_to(record):
+            verdict = self._retrial.of(record)
+            self.retried += 1
         else:
-            traffic.bypassed += sent.status == "bypassed"
-            findings = sent.findings
-            notes = _alone(sent.arguments, findings) if findings else set()
-        notes |= _ambiguous(call.arguments, findings) if findings else set()
-        for spot, name in {(_spot(finding), finding.action) for finding in findings} | notes:
+            verdict = as_recorded(record)
+        traffic = self.tools[record.tool]
+        traffic.calls += 1
+        traffic.bypassed += record.outcome == "bypassed"
+        if verdict.reason:
+            traffic.blocks[verdict.reason] += 1
+        for spot, name in _counts(verdict):
             tally = traffic.spots[spot]
             setattr(tally, name, getattr(tally, name) + 1)
+        if record.outcome == "observed":
+            self._note_effect(record, verdict)
+
+    def _note_effect(self, record: Record, verdict: Verdict) -> None:
+        replaced = [
+            f"{value.category} at {value.path or 'the top level'}" for value in verdict.values if not value.passes
+        ]
+        fate = "block" if verdict.reason else "change" if replaced else "leave"
+        self.observed[fate] += 1
+        if fate in self.affected:
+            what = verdict.reason or some_of(replaced)
+            self.affected[fate].append(Affected(record.at, record.call_id, record.tool, what))
 
 
-@contextmanager
-def survey_of(policy: Policy) -> Iterator[Survey]:
-    """Observed tools are enforced here, since what that would do is the question."""
-    tools = {glob: tool.model_copy(update={"observe": False}) for glob, tool in policy.tools.items()}
-    with trial_gateway(policy.model_copy(update={"observe": False, "tools": tools})) as gateway:
-        yield Survey(gateway)
+def _counts(verdict: Verdict) -> set[tuple[Spot, str]]:
+    """The tallies that a call adds to, each once."""
+    counts = set()
+    for path, category, passes, traits in verdict.values:
+        fate = "passed" if passes else "blocked" if verdict.reason else "redacted"
+        names = {
+            fate: True,
+            "alone": fate == "redacted" and "alone" in traits,
+            "measured": fate == "redacted" and "unmeasured" not in traits,
+            "misshapen": fate == "blocked" and verdict.is_misshapen and "number_or_key" in traits,
+            "ambiguous": "odd_key" in traits,
+        }
+        counts |= {(Spot(path, category), name) for name, applies in names.items() if applies}
+    return counts
 
 
-def _spot(finding: Finding) -> Spot:
-    return Spot(_INDEX.sub("", finding.path).removeprefix("."), finding.category)
-
-
-def _values(arguments: Any) -> dict[str, Field]:
-    fields = Payload(arguments).fields
-    return {show_path(each.path, {}): each for each in fields if each.kind is not Kind.KEY and not each.inside}
-
-
-def _alone(sent: Any, findings: tuple[Finding, ...]) -> set[tuple[Spot, str]]:
-    placeholders: defaultdict[str, list[str]] = defaultdict(list)
-    redacted = [finding for finding in findings if finding.action == "redacted"]
-    for finding in redacted:
-        placeholders[finding.path].append(finding.placeholder or "")
-    bare = {
-        path
-        for path, value in _values(sent).items()
-        if _letters(value.text) == sum(map(_letters, placeholders.get(path, ())))
-    }
-    return {(_spot(finding), "alone") for finding in redacted if finding.path in bare}
-
-
-def _letters(text: str) -> int:
-    return sum(map(str.isalnum, text))
-
-
-def _misshapen(arguments: Any, findings: tuple[Finding, ...]) -> set[tuple[Spot, str]]:
-    numbers = {path for path, value in _values(arguments).items() if value.kind is Kind.NUMBER}
-    return {
-        (_spot(finding), "misshapen")
-        for finding in findings
-        if finding.action == "blocked" and (finding.path in numbers or finding.path.endswith(f"<{finding.category}>"))
-    }
-
-
-def _ambiguous(arguments: Any, findings: tuple[Finding, ...]) -> set[tuple[Spot, str]]:
-    keys = {str(each.path[-1]) for each in Payload(arguments).fields if each.kind is Kind.KEY}
-    odd = {key for key in keys if not key or "." in key or _INDEX.search(key) or HIDDEN_KEY.search(key)}
-    return {(_spot(finding), "ambiguous") for finding in findings if any(key in finding.path for key in odd)}
+def survey_of(policy: Policy, calls: Iterable[ToolCall]) -> Survey:
+    """The calls go through a gateway that leaves no trace."""
+    survey = Survey()
+    with trial_gateway(policy) as gateway:
+        for call in calls:
+            with suppress(Blocked):  # which its record says
+                gateway.redact(*call)
+        for record in Trail(gateway.store, None).all():
+            survey.add(record)
+    return survey
