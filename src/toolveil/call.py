@@ -25,7 +25,8 @@ class Finding:
     def found_by(self) -> str:
         """The detector and its evidence, in words."""
         is_scored = self.score is not None and (self.score < 1 or self.detector == "tagger")
-        return ", ".join(filter(None, [self.detector, self.rule, f"score {self.score}" if is_scored else ""]))
+        finder = f"{self.detector} ({self.rule})" if self.rule else self.detector
+        return f"{finder} with a score of {self.score}" if is_scored else finder
 
 
 @dataclass(frozen=True, slots=True)

@@ -208,3 +208,20 @@ def two_stores(reader, fixture):
 def yesterdays_heads(reader, fixture):
     reader.shell("toolveil audit verify --export-heads /media/safe/heads.json")
     yield
+
+
+@given("rollout.md", "Roll out a policy")
+def nothing_raw_on_disk(reader, fixture):
+    yield
+    # The reader's own files are the page's text, and the examples came with the clone.
+    files = [file for file in Path().rglob("*") if file.is_file() and file.stem != "block"]
+    raw = re.compile(rb"mira@|tom@|bo@|555-0137")
+    assert Path("home/toolveil.db") in files
+    assert [str(file) for file in files if file.parts[0] != "examples" and raw.search(file.read_bytes())] == [
+        "cases.jsonl"
+    ]
+    assert Path("cases.jsonl").read_text().count("@") == 0
+    sent = reader.shell("""echo '{"tool_name": "send_email", "arguments": ["tom@example.net"]}' | toolveil redact""")
+    assert json.loads(sent)["arguments"] == ["<EMAIL_1>"]
+    Path("policy.toml").write_text(Path("policy.toml").read_text().partition("[custom.")[0])  # without the fix
+    assert reader.shell("toolveil eval cases.jsonl --baseline baseline.json >/dev/null || echo $?") == "1\n"

@@ -129,7 +129,7 @@ def show(
                 if fact:
                     print(one_line(f"  {name}: {fact}"))
             for f in record.findings:
-                what = f"{f.action} {f.placeholder} ({f.found_by})"
+                what = f"{f.action} {f.placeholder}".rstrip() + (f", by {f.found_by}" if f.detector else "")
                 print(one_line(f"  {f.category} at {f.path or 'the top level'}: {what}"))
 
 

@@ -210,7 +210,7 @@ def dataset_files(datasets: Sequence[Path]) -> list[Path]:
     return [file for path in folders_and_files for file in (sorted(path.glob("*.jsonl")) if path.is_dir() else [path])]
 
 
-def _records(file: Path) -> Iterator[Record]:
+def records_of(file: Path) -> Iterator[Record]:
     try:
         with file.open(encoding="utf-8", errors="surrogateescape") as lines:
             yield from read_records(lines)
@@ -225,7 +225,7 @@ def load_cases(datasets: Sequence[Path] = (), categories: Iterable[str] = BUILT_
     for file in dataset_files(datasets):
         is_bundled = file.resolve().parent == bundled_folder("golden_datasets").resolve()
         # Counted by case and not by line, so that blank lines and indentation change no id.
-        for number, record in enumerate(_records(file), 1):
+        for number, record in enumerate(records_of(file), 1):
             try:
                 case = parse_case(record.checked_value(), f"{file.name}:{number}", categories, is_bundled=is_bundled)
                 if cases.setdefault(case.id, case) is not case:

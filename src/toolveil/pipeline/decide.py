@@ -92,9 +92,13 @@ class Judge:
             span = decision.span
             if decision.action == "blocked":
                 raise Blocked(f"the policy blocks {span.category} at {Paths(scan).place(span.field.path)}")
-            if decision.action == "redacted" and span.field.kind is not Kind.STRING and not self.may_reshape(span):
+            if self.is_misshapen(decision):
                 what = "a JSON number" if span.field.kind is Kind.NUMBER else "a key"
                 raise shape_change(scan, span, f"is {what}, and replacing it would change the call's shape")
+
+    def is_misshapen(self, decision: Decision) -> bool:
+        span = decision.span
+        return span.field.kind is not Kind.STRING and decision.action == "redacted" and not self.may_reshape(span)
 
     def may_reshape(self, span: Span) -> bool:
         return span.detector != "llm" and _covers(self.tool.reshape, span.field.path, span.category)

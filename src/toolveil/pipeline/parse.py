@@ -15,6 +15,7 @@ from toolveil.pipeline.mentions import Mention, find_mentions
 from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.tool_schema import ToolSchema, compile_schema
+from toolveil.policy import Selector
 
 
 class Reading(NamedTuple):
@@ -77,8 +78,13 @@ def _forbidden(request: Request, scan: Scan) -> Iterator[tuple[Path, str]]:
     for field, attachment in scan.payload.attachments:
         if not tool.inside and not any(entry.covers_path(field.path) for entry in tool.attachments):
             yield field.path, attachment.kind
-    for entry in tool.block:
+    yield from ((path, "") for _, path in forbidden_paths(scan))
+
+
+def forbidden_paths(scan: Scan) -> Iterator[tuple[Selector, Path]]:
+    """Each place that must stay empty and is not, with the policy's entry that says so."""
+    for entry in scan.tool.block:
         if not entry.categories:
             filled = [field.path for field in scan.fields if field.kind is not Kind.KEY and field.text]
             filled += [path for _, path, value in scan.payload.textless if isinstance(value, bool)]
-            yield from ((path, "") for path in filled if entry.covers_path(path))
+            yield from ((entry, path) for path in filled if entry.covers_path(path))

@@ -31,16 +31,19 @@ class Paths:
         return self.show(path) or "the top level"
 
     def selector(self, path: Path) -> str:
+        return toml_string(self.pattern(path))
+
+    def pattern(self, path: Path) -> str:
         """The path as a policy writes it."""
         keys = ("*" if path[: depth + 1] in self._hidden else step for depth, step in enumerate(path))
-        return _toml(".".join(key.replace(".", "\\.") for key in keys if isinstance(key, str))[:LONGEST_PATH] or "**")
+        return ".".join(key.replace(".", "\\.") for key in keys if isinstance(key, str))[:LONGEST_PATH] or "**"
 
     def allowing(self, span: Span) -> str:
         return f'allow = [{{path = {self.selector(span.field.path)}, categories = ["{span.category or "*"}"]}}]'
 
     def advice(self, *settings: str) -> str:
         """The policy lines that would settle a block."""
-        return f"to settle it, add {' or '.join(settings)} under [tools.{_toml(self._tool_name)}] in the policy"
+        return f"to settle it, add {' or '.join(settings)} under [tools.{toml_string(self._tool_name)}] in the policy"
 
 
 def some_of(places: Iterable[str]) -> str:
@@ -49,7 +52,7 @@ def some_of(places: Iterable[str]) -> str:
     return ", ".join(place[:_LONGEST_NAMED] for place in distinct[:_MOST_NAMED]) + more
 
 
-def _toml(text: str) -> str:
+def toml_string(text: str) -> str:
     """As a JSON string, but TOML has no surrogate pairs."""
     quoted = json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)
     return "".join(character if character.isprintable() else f"\\U{ord(character):08X}" for character in quoted)

@@ -24,10 +24,10 @@ def load_policy(source: Policy | str | os.PathLike[str] | None = None) -> Policy
     The environment overrides a file. It only fills in what a `Policy` object leaves unset.
     """
     if isinstance(source, Policy):
-        return _validate(_overlay(_from_environment(), _given(source)), "the policy")
+        return _validate(overlay(_from_environment(), _given(source)), "the policy")
     path = policy_file(source)
     settings = _from_file(path) if path else {}
-    return _validate(_overlay(settings, _from_environment()), str(path or "the environment"))
+    return _validate(overlay(settings, _from_environment()), str(path or "the environment"))
 
 
 def policy_file(named: str | os.PathLike[str] | None) -> Path | None:
@@ -71,7 +71,7 @@ def _from_environment() -> dict[str, Any]:
         value: Any = _items(text) if steps[-1] in _LIST_SETTINGS else text
         for step in reversed(steps):
             value = {step: value}
-        settings = _overlay(settings, value)
+        settings = overlay(settings, value)
     return settings
 
 
@@ -88,9 +88,9 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()] or [text]
 
 
-def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+def overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     both = [name for name in top if isinstance(top[name], dict) and isinstance(base.get(name), dict)]
-    return base | top | {name: _overlay(base[name], top[name]) for name in both}
+    return base | top | {name: overlay(base[name], top[name]) for name in both}
 
 
 def _validate(settings: dict[str, Any], origin: str) -> Policy:

@@ -94,9 +94,11 @@ class Policy(Section):
             review=self.review,
             note=self.note,
         )
+        return combine([defaults, *(self.tools[glob] for glob in self.globs_for(tool_name))])
+
+    def globs_for(self, tool_name: str) -> list[str]:
         globs = [glob for glob in self.tools if glob == tool_name or fnmatchcase(tool_name, glob)]
-        globs.sort(key=lambda glob: (glob == tool_name, len(glob.replace("*", ""))))
-        return combine([defaults, *(self.tools[glob] for glob in globs)])
+        return sorted(globs, key=lambda glob: (glob == tool_name, len(glob.replace("*", ""))))
 
     def for_messages(self, tool_name: str) -> ToolPolicy:
         """For a list of messages: its text, under the name `MESSAGES`, or one of the tool calls that it holds."""

@@ -47,7 +47,7 @@ class Tagger:
     def __init__(self, settings: TaggerSettings, weakest: float = 1) -> None:
         """Finds from the `weakest` score up to the threshold are kept as doubts."""
         self._model = model = load_model(settings.model or BUILT_IN_FOLDER)
-        self._threshold = threshold = settings.threshold or model.threshold
+        self.threshold = threshold = settings.threshold or model.threshold
         self._weakest = min(weakest, threshold)
         # The short cuts were chosen for the model's own threshold. The further from it, the fewer are taken.
         short_cuts = min(threshold / model.threshold, (1 - threshold) / (1 - model.threshold))
@@ -112,9 +112,9 @@ class Tagger:
         starts = [0, *accumulate(len(part) + len(BETWEEN_TEXTS) for part in parts)]
         tokens, probabilities = tokenizer.offsets(parts), probabilities[has_find.repeat(lengths)]
         finds_at = partial(decode, BETWEEN_TEXTS.join(parts), tokens, probabilities)
-        finds = [(*find, "tagger") for find in finds_at(self._threshold)]
-        if self._weakest < self._threshold:  # apart, so that the other finds are the same with a referee and without
-            finds += [(*find, "referee") for find in finds_at(self._weakest) if find[3] < self._threshold]
+        finds = [(*find, "tagger") for find in finds_at(self.threshold)]
+        if self._weakest < self.threshold:  # apart, so that the other finds are the same with a referee and without
+            finds += [(*find, "referee") for find in finds_at(self._weakest) if find[3] < self.threshold]
         spans = []
         for start, end, category, likelihood, detector in finds:
             number = bisect_right(starts, start) - 1

@@ -35,13 +35,13 @@ def golden_case(id: str, draft: Draft) -> dict[str, Any]:
             labels[invented[key]] = span.category
         edits[span.field].append(Edit(span.start, span.end, invented[key]))
     arguments = scan.payload.splice(edits, {})
-    found = (_label(arguments, span) for span in exact_spans(Payload(arguments).fields, labels))
+    found = (label_of(arguments, span) for span in exact_spans(Payload(arguments).fields, labels))
     # Values that share a stretch of base64 are one label.
     pii = {(*label["path"], label["start"]): label for label in found if label}
     return {"id": id, "tool_name": draft.tool_name, "arguments": arguments, "pii": list(pii.values()), "either": []}
 
 
-def _label(arguments: Any, span: Span) -> dict[str, Any] | None:
+def label_of(arguments: Any, span: Span) -> dict[str, Any] | None:
     """A span counts in decoded text, and a label in the string as it stands in the arguments."""
     path = outermost_path(arguments, span.field.path)
     if span.field.kind is Kind.KEY and path == span.field.path:

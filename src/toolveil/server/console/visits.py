@@ -26,7 +26,7 @@ SESSION_SECONDS = 8 * 3600
 ROLES = (Role.REVIEWER, Role.AUDITOR)
 OUT_OF_DATE = "this form is out of date, or did not come from the console; open the page again"
 STALE = "your sign-in had ended, so nothing was decided or changed. What you typed is still here"
-_MOST_FIELDS = 20
+_MOST_FIELDS = 200
 _LARGEST_FORM = 1 << 20
 _COOKIE = re.compile(r"(?P<facts>(?P<key>[0-9a-f]{12})\.(?P<since>[0-9]{1,18})\.[0-9a-f]{32})\.(?P<seal>[0-9a-f]{64})")
 
