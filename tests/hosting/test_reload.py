@@ -55,8 +55,8 @@ def test_every_worker_follows_a_good_file_and_none_a_bad_one(tmp_path, serve):
         file.write_text(LAX + alerts)
         hang_up(server, "policy_reloaded", 2)
         assert sent_by_each(2) == [EMAIL] * 2
-        (_, outcome, detail), same = changes(server)
-        assert (outcome, detail["changed"], same[2]) == ("reloaded", "tools alerts", detail)
+        (account, outcome, detail), same = changes(server)
+        assert (account, outcome, detail["changed"], same[2]) == ("acme", "reloaded", "tools alerts", detail)
         assert detail["previous_hash"] != detail["policy_hash"]
 
         file.write_text("observ = true")
@@ -80,18 +80,17 @@ def test_every_worker_follows_a_good_file_and_none_a_bad_one(tmp_path, serve):
 def test_a_signal_reaches_a_worker_that_is_still_starting(tmp_path):
     (file := tmp_path / "policy.toml").write_text(STRICT)
     with Running(tmp_path / "home", "--workers", 2, "--policy", file) as server:
-        wait_until(lambda: len(workers_of(server)) == 2)
+        server.http.headers["Connection"] = "close"
+        assert server.is_ready()
+        wait_until(lambda: server.log().count("Application startup complete") == 2)
         killed, other = workers_of(server)
         os.kill(killed, signal.SIGKILL)
         wait_until(lambda: "worker_replaced" in server.log())
         file.write_text(LAX)
         hang_up(server, "policy_reloaded", 2)
-        server.http.headers["Connection"] = "close"
         wait_until(lambda: server.log().count("Application startup complete") == 3)
-        with paused(other), type(server.http)(base_url=server.url, trust_env=False, timeout=60) as fresh:
-            kept, server.http = server.http, fresh
+        with paused(other):
             assert sent_to(server) == EMAIL
-            server.http = kept
         assert server.log().count("worker_replaced") == 1
 
 

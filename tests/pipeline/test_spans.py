@@ -9,6 +9,7 @@ import pytest
 
 from tests.mcp.wire import Wire
 from tests.parts import need_module
+from tests.server.running import Running
 from toolveil import Blocked, Policy
 from toolveil.store.api_keys import ApiKeys
 from toolveil.support.tracing import TRACEPARENT
@@ -113,6 +114,22 @@ def test_over_http_each_request_joins_its_own_trace(spans):
         client.post("/v1/tool-calls", json=call)
         client.post("/v1/tool-calls", json=call, headers={"traceparent": f"00-{TRACE}-{PARENT}-00"})  # not sampled
     assert list(map(parent_of, spans())) == [(TRACE, PARENT)] * 3 + [None]
+
+
+def test_workers_are_traced_as_their_supervisor_is(provider, tmp_path, monkeypatch):
+    # As `opentelemetry-instrument` does it.
+    (tmp_path / "sitecustomize.py").write_text("""
+import os
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+del os.environ["PYTHONPATH"]
+trace.set_tracer_provider(provider := TracerProvider())
+provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
+""")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with Running(tmp_path / "home", "--workers", 2) as server:
+        server.post("tool-calls", name="send", arguments=EMAIL, traceparent=TRACEPARENT_SENT)
+    assert f'"parent_id": "0x{PARENT}"' in server.log()
 
 
 def test_over_mcp_the_trace_is_in_meta(gateway, spans):

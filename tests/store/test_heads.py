@@ -71,6 +71,14 @@ def test_heads_that_have_moved_are_sent_on_time_and_from_memory(database, make_g
     assert len(check_trail(short_lived.store.database, sent()).problems) == 2
 
 
+def test_a_head_that_is_sent_after_a_rewrite_does_not_hide_it(gateway):
+    gateway.redact("send", EMAIL)
+    [before] = check_trail(gateway.store.database).heads.values()
+    rewrite(gateway.store, before)
+    [after] = check_trail(gateway.store.database).heads.values()
+    assert len(check_trail(gateway.store.database, [before, after]).problems) == 1
+
+
 def test_a_short_lived_gateway_sends_none(gateway, caplog):
     gateway.redact("send", EMAIL)
     gateway.close()

@@ -7,7 +7,7 @@ import pytest
 
 from tests.postgres import make_server_keys
 from tests.server.running import Running
-from toolveil import Blocked, Cause
+from toolveil import Blocked, Cause, StoreError
 from toolveil.store.integrity import check_trail
 
 EMAIL = "mira@example.com"
@@ -81,3 +81,16 @@ def test_a_locked_table_blocks_calls_and_readiness_until_it_is_let_go(address, h
             assert (raised.value.cause, reply.result()["status"]) == (Cause.STORE, "blocked")
         assert server.is_ready()
         assert server.post("tool-calls", **call)["status"] == "allowed"
+
+
+def test_those_who_stand_in_line_do_not_each_wait_out_the_lock(postgres, make_gateway, home, monkeypatch):
+    monkeypatch.setattr("toolveil.store.audit._LONGEST_TURN_TAKING", 1)
+    make_server_keys(home / "keys")
+    session = make_gateway(store={"database_url": (address := postgres.new_database())}).session("chat")
+    token = session.redact("send", EMAIL).arguments
+    with connect(address) as admin, ThreadPoolExecutor(6) as threads:
+        admin.execute("LOCK TABLE audit_records")
+        errors = [future.exception() for future in [threads.submit(session.restore, token) for _ in range(6)]]
+    assert all(isinstance(error, StoreError) for error in errors)
+    assert any("too slow" in str(error) for error in errors)
+    assert session.restore(token) == EMAIL

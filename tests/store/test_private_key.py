@@ -72,6 +72,12 @@ def test_a_key_is_noticed_wherever_it_was_left_in_the_state_folder(make_gateway,
             store.check_may_serve(is_exposed=True)
 
 
+def test_a_key_that_is_reached_in_two_ways_is_moved_once(make_gateway, home, tmp_path):
+    store = make_gateway(store={"keys": tmp_path / "real"}).store
+    (home / "keys").symlink_to(tmp_path / "real")
+    assert len(store.private_keys.move_to(tmp_path / "safe")) == 1
+
+
 def test_a_move_never_destroys_a_key(gateway, home, tmp_path):
     private_keys, safe = gateway.store.private_keys, tmp_path / "safe"
     [key] = private_keys.at_hand()

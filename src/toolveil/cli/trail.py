@@ -30,7 +30,7 @@ def _filter(
     *,
     since: SinceOption = None,
     until: UntilOption = None,
-    kind: Annotated[str, typer.Option(help="call, result, restore, review, break_glass, erase or key.")] = "",
+    kind: Annotated[str, typer.Option(help="call, result, restore, review, break_glass, erase, key or policy.")] = "",
     tool: Annotated[str, typer.Option(help="Only this tool.")] = "",
     outcome: Annotated[str, typer.Option(help="Such as allowed, blocked, held, released or rejected.")] = "",
     category: Annotated[str, typer.Option(help="Only records with a value of this category.")] = "",

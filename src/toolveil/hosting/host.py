@@ -17,6 +17,7 @@ from toolveil.oversight.trail import catch_up, chain_state
 from toolveil.pipeline.review_queue import Queue
 from toolveil.policy import Policy
 from toolveil.store import Store
+from toolveil.store.api_keys import ApiKeys
 from toolveil.store.chain import Entry
 from toolveil.support.chores import Chores
 from toolveil.support.logs import notices
@@ -76,8 +77,15 @@ class Host:
             policies, earlier = self._read(), self.pipelines.policies
             policies.check_can_follow(earlier)
             pipelines = Pipelines(self.store, policies)
+            # An auditor sees only her own account's records, and the shared policy is every account's.
+            everyone = sorted({key.account for key in ApiKeys(self.store).in_use().values()}) or [""]
+            entries = [
+                _change(account, before, after)
+                for owner, before, after in policies.changes_from(earlier)
+                for account in ([owner] if owner else everyone)
+            ]
             with self.store.audit.transaction() as transaction:
-                transaction.entries.extend(_change(*change) for change in policies.changes_from(earlier))
+                transaction.entries.extend(entries)
         except Exception as error:
             problem = str(error) if isinstance(error, ConfigError) else as_blocked(error).reason
             with suppress(StoreError):  # without the reason, which can quote the file
@@ -86,7 +94,7 @@ class Host:
             return
         self.pipelines = pipelines
         self.store.alerts.follow(policies.shared.alerts)
-        notices.info("policy_reloaded", **_facts(self.policy), changed=len(transaction.entries))
+        notices.info("policy_reloaded", **_facts(self.policy), has_changed=bool(entries))
 
     def __enter__(self) -> Self:
         return self

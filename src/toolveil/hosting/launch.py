@@ -19,6 +19,7 @@ from uvicorn.config import STARTUP_FAILURE
 from toolveil.errors import ConfigError, ToolveilError
 from toolveil.hosting.limits import CELLS, Ledger
 from toolveil.hosting.worker import RELOAD_SIGNALS, MakeApp, Options, prepare_process, run
+from toolveil.support import tracing
 from toolveil.support.logs import log
 
 __all__ = ["Options", "serve"]
@@ -58,6 +59,7 @@ class _Supervisor:
     def run(self) -> None:
         for number in RELOAD_SIGNALS:
             signal.signal(number, self._pass_on)
+        tracing.pass_on_set_up()
         # The socket takes connections only once a worker, being warm, listens on it.
         listener = uvicorn.Config("", self._options.host, self._options.port, log_config=None).bind_socket()
         with listener, TemporaryDirectory(prefix="toolveil-metrics-") as metrics:

@@ -74,7 +74,10 @@ def removed_before(chain: str, seq: int) -> str:
 
 def check_trail(database: Database, exported: Iterable[Head] = ()) -> Integrity:
     result = Integrity()
-    expected = {(head.chain, head.seq): head.hash for head in exported}
+    # One place can have several: a head that was sent after a rewrite must not stand in for the one from before.
+    expected: dict[tuple[str, int], set[str]] = {}
+    for head in exported:
+        expected.setdefault((head.chain, head.seq), set()).add(head.hash)
     with closing(_GoneOriginals()) as gone, database.snapshot() as connection:
         for (chain, seq), group in groupby(connection.execute(_JOINED), key=itemgetter(0, 1)):
             rows = [row[:] for row in group]
@@ -85,7 +88,7 @@ def check_trail(database: Database, exported: Iterable[Head] = ()) -> Integrity:
                 result.problems.append(problem)
             elif record[_KIND] == "erase":
                 gone.add_erased(json.loads(record[_DETAIL])["erased"])
-            if expected.pop((chain, seq), stored_hash) != stored_hash:
+            if expected.pop((chain, seq), {stored_hash}) != {stored_hash}:
                 result.problems.append(f"chain {chain}: rewritten at or before record {seq}, the exported head")
             for (position, *_, seal), row in zip(values, rows, strict=False):
                 original = Original(*row[_ORIGINAL])

@@ -15,12 +15,13 @@ class PrivateKeys:
         self._folders = (keys_folder, home / "keys", home)
 
     def at_hand(self) -> list[Path]:
-        files = {file for folder in self._folders for pattern in ("*.pem", "*/*.pem") for file in folder.glob(pattern)}
+        files = (file for folder in self._folders for pattern in ("*.pem", "*/*.pem") for file in folder.glob(pattern))
         usual = [folder / "private" for folder in self._folders[:2]]
-        return sorted(file for file in files if file.parent in usual or _NAMED_BY_ID.fullmatch(file.stem))
+        keys = (file for file in files if file.parent in usual or _NAMED_BY_ID.fullmatch(file.stem))
+        return sorted({file.parent.resolve() / file.name for file in keys})  # each once, however it is reached
 
     def check_is_away(self, place: Path) -> None:
-        # With the links' targets: moving a key onto itself would delete it.
+        # `private` may be a link to that very place, and moving a key onto itself would delete it.
         folders = {*self._folders, *(file.parent for file in self.at_hand())}
         if any(place.resolve().is_relative_to(folder.resolve()) for folder in folders):
             raise ConfigError(f"{place} is inside the state or keys folder; choose a place away from the gateway")

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 import tenacity
 
 from toolveil.errors import ConfigError, StoreError
+from toolveil.support.logs import log
 
 SECONDS_TO_WAIT = 5
 # SQLite's own measure for a checkpoint. The log's file is cut back to it, so a longer one is due for another.
@@ -67,8 +68,10 @@ class SQLiteFile:
             self._tried_at = 0
         elif abs(size - self._tried_at) > _BYTES_BETWEEN_TRIES:
             self._tried_at = size
-            with suppress(sqlite3.Error, OSError):
+            try:
                 self._checkpoint("RESTART", 0.02)
+            except (sqlite3.Error, OSError) as error:
+                log.warning("checkpoint_failed", error=str(error))
 
     def empty_log(self) -> bool:
         return not self._log_size() or self._checkpoint("TRUNCATE", 0.1)

@@ -1,8 +1,10 @@
 """The caller's trace. toolveil never sets OpenTelemetry up, and touches it only if the host has."""
 
+import os
 import re
 import sys
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,6 +28,13 @@ def is_set_up() -> bool:
     if not (trace := sys.modules.get("opentelemetry.trace")):
         return False
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+
+
+def pass_on_set_up() -> None:
+    """To workers. `opentelemetry-instrument` works by a `sitecustomize`, which takes itself off `PYTHONPATH`."""
+    if (file := getattr(sys.modules.get("sitecustomize"), "__file__", None)) and is_set_up():
+        folders = str(Path(file).parent), os.environ.get("PYTHONPATH")
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
 
 def start_span(name: str) -> "Span":
