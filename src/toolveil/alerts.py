@@ -13,6 +13,7 @@ import tenacity
 from toolveil.policy import AlertSettings, Webhook
 from toolveil.support import forks
 from toolveil.support.logs import log, notices
+from toolveil.support.retry_after import retry_after
 
 _SECONDS_TO_ANSWER = 5
 _SECONDS_TO_FINISH = 10
@@ -45,9 +46,11 @@ class Alert:
 class Undelivered(OSError):
     """Its text leaves out the webhook's address, which is often a secret."""
 
-    def __init__(self, reason: str, *, is_final: bool = False) -> None:
+    def __init__(self, reason: str, *, is_final: bool = False, pause: float = 0) -> None:
         super().__init__(reason)
         self.is_final = is_final
+        # The seconds for which the webhook has asked to be left alone.
+        self.pause = pause
 
 
 class Alerts:
@@ -99,6 +102,7 @@ class _Outbox:
         self._changed = threading.Condition()
         self._waiting: dict[tuple[str, ...], Alert] = {}
         self._quiet_until: dict[tuple[str, ...], float] = {}
+        self._paused_until = 0.0
         self._sender: threading.Thread | None = None
         self._is_flushing = False
 
@@ -127,6 +131,7 @@ class _Outbox:
                 deliver(self.webhook, alert)
             except Undelivered as error:
                 log.error("alert_not_delivered", format=self.webhook.format, error=str(error))
+                self._paused_until = time.monotonic() + error.pause
                 if not (error.is_final or is_last_chance):
                     self.put(alert)
 
@@ -134,7 +139,7 @@ class _Outbox:
         with self._changed:
             while self._waiting:
                 group = min(self._waiting, key=lambda group: self._quiet_until.get(group, 0))
-                pause = self._quiet_until.get(group, 0) - time.monotonic()
+                pause = max(self._quiet_until.get(group, 0), self._paused_until) - time.monotonic()
                 if pause <= 0 or self._is_flushing:
                     self._quiet_until[group] = time.monotonic() + self._group_seconds
                     return self._waiting.pop(group)
@@ -182,19 +187,30 @@ def _post(webhook: Webhook, alert: Alert) -> None:
         if request.url.userinfo:
             request = next(httpx2.BasicAuth(request.url.username, request.url.password).auth_flow(request))
         with transport:
-            status = transport.handle_request(request).status_code
+            response = transport.handle_request(request)
     except Exception as error:  # whatever it is, the sender's thread must outlive it
         raise Undelivered(f"the webhook could not be reached ({type(error).__name__})") from None
-    if status >= 300:
-        raise Undelivered(f"the webhook answered {status}", is_final=status < 500 and status not in (408, 429))
+    if (status := response.status_code) >= 300:
+        is_final = status < 500 and status not in (408, 429)
+        raise Undelivered(f"the webhook answered {status}", is_final=is_final, pause=retry_after(response.headers))
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    """The outbox sits out a longer pause, where closing can interrupt it."""
+    return isinstance(error, Undelivered) and not error.is_final and error.pause <= _SECONDS_TO_ANSWER
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    return max(tenacity.wait_exponential(multiplier=0.25)(state), error.pause if isinstance(error, Undelivered) else 0)
 
 
 def deliver(webhook: Webhook, alert: Alert, attempts: int = 4) -> None:
     """Post one alert, with retries, or raise `Undelivered`."""
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, Undelivered) and not error.is_final),
+        retry=tenacity.retry_if_exception(_is_worth_retrying),
         stop=tenacity.stop_after_attempt(attempts),
-        wait=tenacity.wait_exponential(multiplier=0.25),
+        wait=_wait,
         reraise=True,
     )
     retrying(_post, webhook, alert)

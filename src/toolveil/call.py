@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Action = Literal["redacted", "passed", "observed", "blocked", "restored"]
+Action = Literal["redacted", "passed", "observed", "blocked", "restored", "cleared"]
 # With these the tool gets the value itself, if the call reaches it.
-IN_CLEAR = ("passed", "observed", "restored")
+IN_CLEAR = ("passed", "observed", "restored", "cleared")
 
 
 @dataclass(frozen=True, slots=True)

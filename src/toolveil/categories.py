@@ -33,6 +33,11 @@ BUILT_IN: Final = {
 }
 
 
+# Other redactors' names, which users' policies and prompts come with.
+_ALIASES = {"EMAIL_ADDRESS": EMAIL, "PHONE_NUMBER": PHONE}
+
+
 def canonical(name: str) -> str:
     """`email` is `EMAIL`, and `credit card` and `Credit-Card` are `CREDIT_CARD`."""
-    return re.sub(r"[\s-]+", "_", name.strip()).upper()
+    name = re.sub(r"[\s-]+", "_", name.strip()).upper()
+    return _ALIASES.get(name, name)

@@ -3,6 +3,7 @@ import logging
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -114,6 +115,26 @@ def test_an_alert_outlasts_the_webhooks_own_outage(serve):
     assert server.wait_for(5)[-1]["count"] == 1
     alerts.close()
     assert len(server.requests) == 5
+
+
+def test_a_short_pause_that_the_webhook_asks_for_is_kept(serve, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
+    server = serve(lambda request: request.answer(200 if pauses else 429, **{"retry-after": "3"}))
+    deliver(Webhook(url=server.url), ALERT)
+    assert (pauses, len(server.requests)) == ([3], 2)
+
+
+def test_alerts_wait_out_a_long_pause_together(serve):
+    server = serve(lambda request: request.answer(429 if len(server.requests) == 1 else 200, **{"retry-after": "500"}))
+    alerts = alerts_to(server, group_seconds=0.001)
+    alerts.send(ALERT)
+    server.wait_for(1)
+    alerts.send(Alert("call_blocked", "store", "disk full"))
+    with server.changed:
+        assert not server.changed.wait_for(lambda: len(server.requests) > 1, timeout=1)
+    alerts.close()
+    assert {body["cause"] for body in server.bodies[1:]} == {"llm_unavailable", "store"}
 
 
 def test_repeats_are_grouped_and_another_cause_is_not_held_back(serve, caplog):

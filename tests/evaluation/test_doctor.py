@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.detect.llm.model import completion, honest_reply
+from tests.detect.llm.model import completion, honest_reply, shown
 
 NAMES = dict.fromkeys(["Helena Marsh", "Yusuf Demir", "Carla Pinto", "Owen Price"], "PERSON_NAME")
 PLANTED = NAMES | {"twelve Larch Walk": "ADDRESS"}
@@ -95,9 +95,49 @@ def test_a_test_alert_is_sent_only_on_request(run, serve):
 def test_llms_good_and_bad(run, serve, form, respond, expected):
     webhook = serve()
     result = run("doctor", policy=f'{with_llm(serve(respond), form)}\n[[alerts.webhooks]]\nurl = "{webhook.url}"')
-    assert [status for subject, status in statuses(result).items() if subject.startswith("LLM")] == expected
+    assert [status for subject, status in statuses(result).items() if subject.startswith("LLM")][:3] == expected
     assert result.exit_code == ("fail" in expected)
     assert webhook.requests == []
+
+
+def able_to(*uses):
+    """A model that does these well, and answers in prose otherwise."""
+
+    def respond(request):
+        asked = str(request.body["response_format"])
+        use = "values" if "'found'" in asked else "payload" if "sanitized" in asked else "referee"
+        if use not in uses:
+            return request.answer(body=completion("Sure!"))
+        if use != "referee":
+            return knowing(PLANTED, use)(request)
+        is_thing = any(word in shown(request.body)["text"] for word in ("train", "Linux", "green"))
+        return request.answer(body=completion({"is": "word" if is_thing else "person"}))
+
+    return respond
+
+
+@pytest.mark.parametrize(
+    ("uses", "more", "status", "advice"),
+    [
+        (["referee", "values", "payload"], "", "ok", 'use llm.task = "referee", or to find more, llm.task = "find"'),
+        (["values"], "", "warn", 'use llm.task = "find" with llm.reply = "values"'),
+        (["payload"], "", "ok", 'use llm.task = "find" with llm.reply = "payload"'),
+        (["referee"], 'task = "referee"', "ok", 'use llm.task = "referee" (referee 6 of 6 right, values was blocked'),
+        (["referee", "values"], '[custom.PET]\ndescription = "a pet"', "warn", 'use llm.task = "find" with'),
+        ([], "", "warn", "no task suits this model"),
+    ],
+)
+def test_the_task_and_form_that_suit_the_model_are_named(run, serve, uses, more, status, advice):
+    result = run("doctor", policy=f'[llm]\nbase_url = "{serve(able_to(*uses)).url}"\nmodel = "m"\ntimeout = 60\n{more}')
+    assert statuses(result)["LLM task"] == status
+    assert advice in result.stdout
+
+
+@pytest.mark.parametrize("kind", ["person", "word"])
+def test_a_referee_with_one_answer_fails(run, serve, kind):
+    server = serve(lambda request: request.answer(body=completion({"is": kind})))
+    result = run("doctor", policy=f'llm = {{base_url = "{server.url}", model = "m", timeout = 60, task = "referee"}}')
+    assert (result.exit_code, statuses(result)["LLM replies"], statuses(result)["LLM verdict"]) == (1, "ok", "fail")
 
 
 def test_a_good_but_slow_llm_fails_on_speed_alone(run, serve):

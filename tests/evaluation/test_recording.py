@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.detect.llm.model import verdict
 from tests.evaluation.calls import save, written
 from toolveil.errors import ToolveilError
 from toolveil.support.files import bundled_folder
@@ -117,9 +118,26 @@ def test_a_recording_outlives_what_the_earlier_stages_find(evaluate, calls, serv
 def test_a_replay_fails_the_gate_when_replies_are_put_to_worse_use(evaluate, calls, server, monkeypatch):
     gate = (calls, "--baseline", "baseline.json")
     evaluate(*gate, "--update-baseline", "--record", "llm.json", policy=policy(server))
-    monkeypatch.setattr("toolveil.detect.llm._spans", lambda *_: [])
+    monkeypatch.setattr("toolveil.detect.llm.finder._spans", lambda *_: [])
     result = evaluate(*gate, "--replay", "llm.json", policy=policy(server))
     assert (result.exit_code, "FAILED  recall" in result.stdout) == (1, True)
+
+
+def test_a_referee_is_replayed_with_its_log_probabilities_under_another_tagger(evaluate, serve):
+    """The model takes no temperature, and its word alone would clear every doubtful name."""
+    answer = verdict(place=0.5, person=0.49)
+    server = serve(lambda r: r.answer(400, "no temperature") if "temperature" in r.body else r.answer(body=answer))
+    llm = f'llm = {{base_url = "{server.url}", model = "m", task = "referee", timeout = 60, concurrency = 1}}'
+
+    def leaks(option, policy):
+        result = evaluate("--sample", 60, option, "llm.json", "--json", "-", policy=policy)
+        return json.loads(result.stdout)["by_stage"]["rules + tagger + LLM"]["leak_rate"]["count"]
+
+    recorded, asked = leaks("--record", llm), len(server.requests)
+    assert asked > 2
+    assert leaks("--replay", llm) == recorded <= leaks("--replay", f"tagger.threshold = 0.9\n{llm}")
+    assert len(server.requests) == asked
+    assert all(reply["tokens"] for reply in json.loads(Path("llm.json").read_text())["replies"].values())
 
 
 def test_a_missing_recording_says_how_to_record(evaluate, calls, server):

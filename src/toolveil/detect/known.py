@@ -42,6 +42,8 @@ _FULL_NAME = re.compile(r"[^\W\d_][_.+·・][^\W\d_]|[\u3400-\u9fff]{3}")
 
 def spreads(span: Span) -> bool:
     """Whether a find is looked for in other places and later calls. A doubtful single word may be a mistake."""
+    if span.detector == "referee":  # a verdict holds only for the span that it was asked about
+        return False
     if span.score >= SURE or _SEVERAL_WORDS.search(span.text):
         return True
     return span.category == categories.PERSON_NAME and bool(_FULL_NAME.search(span.text))

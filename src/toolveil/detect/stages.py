@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from toolveil.detect import Detector, Scan
+from toolveil.detect.doubts import WEAKEST, Verdicts, hold_back, settle
 from toolveil.detect.known import KnownValues, repeats
 from toolveil.detect.rules import Rules
 from toolveil.payload import Field
@@ -13,7 +14,9 @@ from toolveil.support import deadline
 if TYPE_CHECKING:
     import httpx2
 
-    from toolveil.detect.llm import LLMStage
+    from toolveil.detect.llm.asking import Asker
+    from toolveil.detect.llm.finder import Finder
+    from toolveil.detect.llm.referee import Referee
 
 
 class Stages:
@@ -21,36 +24,56 @@ class Stages:
         self, policy: Policy, extra: Sequence[Detector] = (), llm_transport: "httpx2.AsyncBaseTransport | None" = None
     ) -> None:
         self.rules = Rules(policy.custom)
+        self._tagger: Detector | None = None
         self._models: list[Detector] = [*extra]
-        self.llm: LLMStage | None = None
+        self.llm: Asker | None = None
+        self._finder: Finder | None = None
+        self._referee: Referee | None = None
+        has_referee = policy.llm and policy.llm.task == "referee"
         versions = ["rules"]
         if policy.tagger.enabled and not policy.rules_only:
             from toolveil.detect.tagger import Tagger
 
-            tagger = Tagger(policy.tagger)
+            self._tagger = tagger = Tagger(policy.tagger, WEAKEST if has_referee else 1)
             self._models.insert(0, tagger)
             versions.append(tagger.version)
         if policy.llm:
-            from toolveil.detect import llm
+            from toolveil.detect.llm import asking, finder, prompt, referee
 
-            self.llm = llm.LLMStage(policy.llm, policy.all_categories, llm_transport)
-            versions.append(self.llm.version)
+            text = prompt.Prompt("referee" if has_referee else policy.llm.reply, policy.llm.prompts)
+            self.llm = asking.Asker(policy.llm, llm_transport)
+            if has_referee:
+                self._referee = referee.Referee(policy, text, self.llm)
+            else:
+                self._finder = finder.Finder(policy, policy.llm, text, self.llm)
+            versions.append(f"llm:{policy.llm.model}:{text.version}")
         self.versions = " ".join(versions)
 
-    def find_locally(self, scan: Scan, known: KnownValues) -> None:
-        """Rules, then the known values, then the tagger."""
+    def find_locally(self, scan: Scan, known: KnownValues, *, for_referee: bool = False) -> None:
+        """Rules, then the known values, then the tagger. After `for_referee`, `settle_doubts` must follow."""
         scan.add(self.rules.detect(scan))
         scan.add(known.detect(scan))
         for model in self._models:
-            scan.add(model.detect(scan))
+            found = model.detect(scan)
+            scan.add(
+                hold_back(scan, found) if model is self._tagger and for_referee and self.referee_of(scan) else found
+            )
             deadline.check()
         self._follow_up(scan, 0)
 
-    def find_with_llm(self, scan: Scan) -> bool:
-        """Whether the LLM found anything new."""
+    def referee_of(self, scan: Scan) -> "Referee | None":
+        return None if scan.tool.skip_llm else self._referee
+
+    def settle_doubts(self, scan: Scan, verdicts: Verdicts) -> None:
         known_spans = len(scan.spans)
-        if self.llm and not scan.tool.skip_llm:
-            scan.add(self.llm.detect(scan))
+        scan.add(settle(scan, verdicts))
+        self._follow_up(scan, known_spans)
+
+    def find_with_llm(self, scan: Scan) -> bool:
+        """Whether the finder found anything new."""
+        known_spans = len(scan.spans)
+        if self._finder and not scan.tool.skip_llm:
+            scan.add(self._finder.detect(scan))
             self._follow_up(scan, known_spans)
         return len(scan.spans) > known_spans
 

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from toolveil.detect import Scan, Span
-from toolveil.detect.llm.pieces import Excerpt
+from toolveil.detect.llm.excerpt import Excerpt
 from toolveil.payload import jsontext
 
 # The number of a field, a start, an end and a category.

@@ -9,17 +9,20 @@ import json
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import httpx2
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from toolveil.detect import Scan
-from toolveil.detect.llm.pieces import Excerpt
+from toolveil.detect.llm.client import LONGEST_PAUSE
+from toolveil.detect.llm.completion import OPTIONAL_FIELDS, Token, Unavailable, read_completion, refused_fields
+from toolveil.detect.llm.excerpt import Excerpt
 from toolveil.evaluation.cases import Case, DatasetError
 from toolveil.evaluation.excerpts import KeptExcerpt, call_key
 from toolveil.evaluation.files import read_model, write_entries
 from toolveil.policy import LLMSettings
+from toolveil.support.retry_after import retry_after
 
 
 class Reply(BaseModel):
@@ -30,6 +33,10 @@ class Reply(BaseModel):
     status: int = 200
     content: str | None = None
     finish_reason: str | None = None
+    is_refusal: bool = False
+    tokens: list[Token] = []
+    # Seconds, from Retry-After. Only a live server gets them.
+    pause: float = Field(default=0, exclude=True)
     # "abandoned": another piece of the same call failed first.
     failure: Literal["timeout", "unreachable", "abandoned", "not a completion"] | None = None
 
@@ -38,8 +45,14 @@ class Reply(BaseModel):
             await asyncio.Event().wait()
         if self.failure in ("timeout", "unreachable"):
             raise httpx2.ConnectError("this attempt failed when it was recorded")
-        choice = {"message": {"content": self.content}, "finish_reason": self.finish_reason}
-        return httpx2.Response(self.status, content=json.dumps({} if self.failure else {"choices": [choice]}))
+        tokens = [
+            {"token": token, "top_logprobs": [{"token": other, "logprob": value} for other, value in likeliest.items()]}
+            for token, likeliest in self.tokens
+        ]
+        message = {"content": self.content, "refusal": self.is_refusal}
+        choice = {"message": message, "finish_reason": self.finish_reason, "logprobs": {"content": tokens}}
+        body = json.dumps({} if self.failure else {"choices": [choice]})
+        return httpx2.Response(self.status, headers={"retry-after": str(self.pause)}, content=body)
 
 
 class _File(BaseModel):
@@ -49,17 +62,22 @@ class _File(BaseModel):
 
 
 def _key(request: httpx2.Request) -> str:
-    """The model, the messages, the reply's schema and the sampling settings; not the server or the API key."""
-    return hashlib.sha256(json.dumps(json.loads(request.content), sort_keys=True).encode()).hexdigest()
+    """The request's body, less the fields that the gateway leaves out once a model has refused them."""
+    body = {name: part for name, part in json.loads(request.content).items() if not name.endswith(OPTIONAL_FIELDS)}
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
 def _reply(response: httpx2.Response) -> Reply:
     if not response.is_success:
-        return Reply(status=response.status_code)
+        # A longer pause would cost the retry, which a replay then asks for.
+        return Reply(status=response.status_code, pause=min(retry_after(response.headers), LONGEST_PAUSE))
     try:
-        choice: Any = json.loads(response.content)["choices"][0]
-        return Reply(content=choice["message"]["content"], finish_reason=choice.get("finish_reason"))
-    except (ValueError, LookupError, TypeError, RecursionError):
+        content, finish_reason, is_refusal, tokens = read_completion(response.content)
+        rounded = [
+            (token, {other: round(value, 2) for other, value in likeliest.items()}) for token, likeliest in tokens
+        ]
+        return Reply(content=content, finish_reason=finish_reason, is_refusal=is_refusal, tokens=rounded)
+    except (Unavailable, ValueError):
         return Reply(failure="not a completion")
 
 
@@ -81,14 +99,17 @@ class Recording(httpx2.AsyncBaseTransport):
         key, started = _key(request), time.monotonic()
         if key not in self._replies:
             try:
-                self._replies.setdefault(key, await self._ask(request))
+                response = await self._ask(request)
             except asyncio.CancelledError:
                 timed_out = time.monotonic() - started > 0.9 * self._settings.timeout
                 self._replies.setdefault(key, Reply(failure="timeout" if timed_out else "abandoned"))
                 raise
+            if response and refused_fields(response.status_code, response.content, json.loads(request.content)):
+                return response  # the gateway asks again without them, and that reply is the one to keep
+            self._replies.setdefault(key, _reply(response) if response else Reply(failure="unreachable"))
         return await self._replies[key].play()
 
-    async def _ask(self, request: httpx2.Request) -> Reply:
+    async def _ask(self, request: httpx2.Request) -> httpx2.Response | None:
         try:
             response = await self._server.handle_async_request(request)
             try:
@@ -96,8 +117,8 @@ class Recording(httpx2.AsyncBaseTransport):
             finally:
                 await response.aclose()
         except httpx2.HTTPError:
-            return Reply(failure="unreachable")
-        return _reply(response)
+            return None
+        return response
 
     async def aclose(self) -> None:
         await self._server.aclose()

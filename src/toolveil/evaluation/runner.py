@@ -27,7 +27,8 @@ def stage_policies(policy: Policy) -> dict[str, Policy]:
     local = policy.model_copy(update={"tools": {k: v.model_copy(update={"skip_llm": True}) for k, v in tools.items()}})
     if not policy.tagger.enabled:
         return {"rules": local, "rules + LLM": policy}
-    no_tagger = local.model_copy(update={"tagger": policy.tagger.model_copy(update={"enabled": False})})
+    off = policy.tagger.model_copy(update={"enabled": False})
+    no_tagger = local.model_copy(update={"tagger": off, "llm": policy.llm.model_copy(update={"task": "find"})})
     return {"rules": no_tagger, "rules + tagger": local, "rules + tagger + LLM": policy}
 
 
@@ -43,7 +44,7 @@ def run_cases(
     asks_llm = policy.llm and not all(policy.for_tool(case.tool_name).skip_llm for case in cases)
     with trial_gateway(policy, llm_transport=tape) as gateway:
         if tape and (llm := pipeline_of(gateway).stages.llm):
-            llm.shown = tape.shown
+            llm.swap = tape.shown
 
         def run(case: Case) -> Outcome:
             started = time.perf_counter()

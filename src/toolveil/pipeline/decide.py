@@ -70,12 +70,12 @@ class Judge:
         """With nothing found yet."""
         return Scan(self.tool_name, self.tool, payload, self.placeholder_pattern, fields)
 
-    def decide(self, scan: Scan, declared: Declared) -> list[Decision]:
-        """In the order of the document. Spans that the policy does not count as personal are left out."""
-        if not scan.spans:
+    def decide(self, scan: Scan, declared: Declared, spans: list[Span] | None = None) -> list[Decision]:
+        """In the order of the document. Of `spans`, or else of all, only those that the policy counts as personal."""
+        if not (spans := scan.spans if spans is None else spans):
             return []
         order = dict(zip(scan.fields, count()))
-        spans = sorted(scan.spans, key=lambda span: (order[span.field], span.start))
+        spans = sorted(spans, key=lambda span: (order[span.field], span.start))
         exempt: dict[Field, tuple[list[int], list[int]]] = {}
         decisions = []
         for span in spans:

@@ -25,6 +25,8 @@ class Reading(NamedTuple):
     judge: Judge
     schema: ToolSchema | None
     mentions: Sequence[Mention] = ()
+    # Why the referee gave no verdicts. It blocks the call.
+    problem: Blocked | None = None
 
     def misses_any(self, known: KnownValues) -> bool:
         """Whether reading the call again would find more, now that these values are known."""

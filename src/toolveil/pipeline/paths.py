@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from toolveil.detect import Scan, Span
+from toolveil.detect.doubts import clearances
 from toolveil.errors import Blocked, Cause
 from toolveil.payload import Kind, Path
 from toolveil.payload.fields import LONGEST_PATH, show_path
@@ -17,7 +18,8 @@ class Paths:
 
     def __init__(self, scan: Scan) -> None:
         self._tool_name = scan.tool_name
-        self._hidden = {span.field.path: f"<{span.category}>" for span in scan.spans if span.field.kind is Kind.KEY}
+        spans = (*clearances(scan), *scan.spans)  # a referee can be wrong
+        self._hidden = {span.field.path: f"<{span.category}>" for span in spans if span.field.kind is Kind.KEY}
         self._shown: dict[Path, str] = {}
 
     def show(self, path: Path) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolveil.call import Action, Finding, SanitizedCall
 from toolveil.detect import Span
+from toolveil.detect.doubts import clearances
 from toolveil.errors import Blocked
 from toolveil.pipeline.decide import Decision, Judge
 from toolveil.pipeline.losses import note_on
@@ -48,6 +49,17 @@ class Redaction:
         paths = Paths(self.reading.scan)
         decisions = (*self.decisions, *self.granted)
         return tuple(d.finding(paths, d.action if d.action in ("passed", "restored") else fate) for d in decisions)
+
+    def for_trail(self, call: SanitizedCall) -> tuple[list[Finding], list[str]]:
+        """The findings and their originals, with each name that the referee cleared. The tokens, last, have none."""
+        findings, spans = list(call.findings), [decision.span for decision in self.decisions]
+        if self.reading and (cleared := clearances(self.reading.scan)):
+            paths = Paths(self.reading.scan)
+            findings[len(spans) : len(spans)] = (
+                Decision(span, "cleared").finding(paths, "cleared") for span in cleared
+            )
+            spans += cleared
+        return findings, [span.original for span in spans]
 
     def call(self) -> SanitizedCall:
         """Raises the problem, if there is one. Only `bypass` and `observe` let the original arguments out."""

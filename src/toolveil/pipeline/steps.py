@@ -27,6 +27,7 @@ from toolveil.pipeline.mentions import learn_literals
 from toolveil.pipeline.parse import Reading, parse, refuse_forbidden
 from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.redaction import Redaction
+from toolveil.pipeline.referee import with_verdicts
 from toolveil.pipeline.replace import assign, replace
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.restore import Restorer
@@ -77,8 +78,8 @@ class Pipeline:
         reading = parse(request, judge, memory)  # 1 parse
         if not judge.tool.observe:
             self._refuse(request, reading, memory)  # 2 policy
-        self.stages.find_locally(reading.scan, memory.recall())  # 3 rules, 4 tagger
-        return reading
+        self.stages.find_locally(reading.scan, memory.recall(), for_referee=True)  # 3 rules, 4 tagger
+        return with_verdicts(reading, self.stages, memory.declared)  # 5 LLM, as referee
 
     def _refuse(self, request: Request, reading: Reading, memory: Memory) -> None:
         if self.recorder.shown(request.tool_name) != request.tool_name:
@@ -103,9 +104,11 @@ class Pipeline:
                 decisions = self._ask_llm(reading, decisions, memory)
                 self._refuse(request, reading, memory)
             judge.enforce(scan, decisions)  # a call that is blocked already is shown to no LLM
+            if reading.problem:
+                raise reading.problem
             granted = grant(scan, reading.mentions, judge, memory.declared, self.stages.rules)
             if not judge.tool.observe:
-                decisions = self._ask_llm(reading, decisions, memory)  # 5 LLM
+                decisions = self._ask_llm(reading, decisions, memory)  # 5 LLM, as finder
                 judge.enforce(scan, decisions)
             restored = {decision.span for decision in granted}
             kept = [mention.span for mention in reading.mentions if mention.span not in restored]
@@ -144,8 +147,8 @@ class Pipeline:
         elif problem:
             self._holding.keep_for_inspection(redaction, problem, memory)
         call = redaction.call()  # raises, if the call is blocked
-        originals = [decision.span.original for decision in redaction.decisions]
-        entry = self.recorder.call_entry(request, memory.id, call.status, call.findings, originals, problem, facts)
+        findings, originals = redaction.for_trail(call)
+        entry = self.recorder.call_entry(request, memory.id, call.status, findings, originals, problem, facts)
         if redaction.needs_review:
             return self._holding.hold(redaction, call, entry, memory, partial(self._approved, memory))  # 8, 9 hold
         self.store.audit.append(entry)  # 8 audit

@@ -17,7 +17,7 @@ def verify(
     reading: Reading, arguments: Any, decisions: list[Decision], rules: Rules, declared: Declared, read: list[Field]
 ) -> None:
     """`read` are the fields that the rules have been through. Those that were left as they were need no second turn."""
-    scan, judge, schema, _ = reading
+    scan, judge, schema, *_ = reading
     result = judge.scan(Payload(arguments))
     redactions = [decision for decision in decisions if decision.action == "redacted"]
 

@@ -9,12 +9,13 @@ from pydantic import BaseModel, ValidationError
 
 from toolveil.errors import ConfigError
 from toolveil.policy.model import Policy
+from toolveil.policy.tools import comma_separated
 
 _PREFIX = "TOOLVEIL_"
 _SHORT_NAMES = {"HOME": "STORE__HOME", "DATABASE_URL": "STORE__DATABASE_URL"}
 # Read elsewhere: the policy's file, and the key with which a person signs in at the terminal.
 _NOT_SETTINGS = ("POLICY", "KEY")
-_LIST_SETTINGS = ("categories", "never_store", "terms", "email_domains", "words")
+_LIST_SETTINGS = ("terms", "email_domains", "words")
 _PATH_SETTINGS = (("store", "home"), ("store", "keys"), ("tagger", "model"), ("llm", "prompts"))
 
 
@@ -68,7 +69,7 @@ def _from_environment() -> dict[str, Any]:
         steps = _steps(_SHORT_NAMES.get(name, name))
         if steps[0] not in Policy.model_fields:
             raise ConfigError(f"unknown setting {variable} in the environment")
-        value: Any = _items(text) if steps[-1] in _LIST_SETTINGS else text
+        value: Any = comma_separated(text) if steps[-1] in _LIST_SETTINGS else text
         for step in reversed(steps):
             value = {step: value}
         settings = overlay(settings, value)
@@ -81,11 +82,6 @@ def _steps(name: str) -> list[str]:
     if len(steps) > 1 and (steps[0] == "custom" or (steps[0] == "tools" and not written[1].isupper())):
         steps[1] = written[1]
     return steps
-
-
-def _items(text: str) -> list[str]:
-    """Commas alone do not make an empty list: for categories, that would redact nothing."""
-    return [item.strip() for item in text.split(",") if item.strip()] or [text]
 
 
 def overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:

@@ -64,10 +64,18 @@ class Policy(Section):
             raise ValueError("rules_only is set, and so is an LLM; remove one of them")
         if not (self.rules_only or self.tagger.enabled or self.llm):
             raise ValueError("with the tagger off and no LLM nothing finds names; if you mean that, set rules_only")
-        for name, custom in self.custom.items():
-            if not (self.llm or custom.pattern or custom.words or custom.detector):
-                raise ValueError(f"custom category {name} has only a description, which takes an LLM to find")
+        task = self.llm and self.llm.task
+        if task == "referee" and not self.tagger.enabled:
+            raise ValueError('llm.task is "referee", but with the tagger off there are no doubts to judge')
+        if task != "find" and (described := self.only_described):
+            needs = 'llm.task = "find"; a referee only judges the tagger\'s doubts' if task else "an LLM to find"
+            raise ValueError(f"custom category {described[0]} has only a description, which takes {needs}")
         return self
+
+    @property
+    def only_described(self) -> list[str]:
+        """The categories that nothing but the LLM can find."""
+        return [name for name, custom in self.custom.items() if not (custom.pattern or custom.words or custom.detector)]
 
     @property
     def all_categories(self) -> dict[str, str]:

@@ -1,10 +1,21 @@
 """The sections of a policy that say where things run and are kept."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
 
 from toolveil.policy.tools import Categories, Names, Pattern, Section
 
@@ -21,6 +32,22 @@ def _checked_url(url: str) -> str:
 def _checked_secret_url(url: SecretStr) -> SecretStr:
     _checked_url(url.get_secret_value())
     return url
+
+
+def _from_json(value: Any) -> Any:
+    """An environment variable holds a table as JSON text."""
+    with suppress(TypeError, ValueError):
+        return json.loads(value)
+    return value
+
+
+def _only_extra(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if taken := sorted(fields.keys() & {"model", "messages", "response_format", "stream"}):
+        raise ValueError(f"toolveil decides on {taken[0]} itself")
+    return fields
+
+
+_ExtraFields = Annotated[dict[str, JsonValue], BeforeValidator(_from_json), AfterValidator(_only_extra)]
 
 
 class CustomCategory(Section):
@@ -50,11 +77,13 @@ class LLMSettings(Section):
     model: str
     api_key: SecretStr | None = None
     timeout: PositiveFloat = 0.5
+    task: Annotated[Literal["find", "referee"], _ANY_CASE] = "find"
     reply: Annotated[Literal["payload", "values"], _ANY_CASE] = "payload"
     json_mode: Annotated[Literal["json_schema", "json_object"], _ANY_CASE] = "json_schema"
     prompts: Path | None = None
     max_chars: int = Field(default=4000, ge=500)
     concurrency: PositiveInt = 8
+    extra_body: _ExtraFields = {}  # noqa: RUF012 (pydantic copies it)
 
 
 class StoreSettings(Section):

@@ -46,13 +46,20 @@ def _checked_pattern(pattern: str) -> str:
     return pattern
 
 
+def comma_separated(text: str) -> list[str]:
+    """Commas alone do not make an empty list: for categories, that would redact nothing."""
+    return [item.strip() for item in text.split(",") if item.strip()] or [text]
+
+
 Pattern = Annotated[str, AfterValidator(_checked_pattern)]
 # One item may be written without the brackets.
 Item = TypeVar("Item")
 Items = Annotated[tuple[Item, ...], BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)]
 Names = Items[str]
 Category = Annotated[str, AfterValidator(canonical)]
-Categories = Items[Category]
+Categories = Annotated[
+    Items[Category], BeforeValidator(lambda value: comma_separated(value) if isinstance(value, str) else value)
+]
 
 
 class Exemptions(Section):

@@ -1,15 +1,16 @@
 """Stand-ins for a model's server."""
 
 import json
+import math
 
 import httpx
 import httpx2
 import respx
 
 
-def completion(content, finish_reason="stop"):
+def completion(content, finish_reason="stop", **more):
     content = json.dumps(content) if isinstance(content, dict) else content
-    return {"choices": [{"message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}]}
+    return {"choices": [{"message": {"role": "assistant", "content": content}, "finish_reason": finish_reason, **more}]}
 
 
 def says(content, finish_reason="stop"):
@@ -27,11 +28,20 @@ def honest_reply(body, form, values):
     text = json.dumps(shown(body), ensure_ascii=False)
     found = {value: category for value, category in values.items() if value in text}
     if form == "values":
-        return {category: [value for value in found if found[value] == category] for category in found.values()}
-    redaction_map = {f"<{found[value]}_{index}>": value for index, value in enumerate(found, 50)}
-    for placeholder, value in redaction_map.items():
-        text = text.replace(value, placeholder)
-    return {"sanitized_payload": json.loads(text), "redaction_map": redaction_map}
+        return {"found": [{"value": value, "category": category} for value, category in found.items()]}
+    for index, (value, category) in enumerate(found.items(), 50):
+        text = text.replace(value, f"<{category}_{index}>")
+    return {"sanitized_payload": json.loads(text)["arguments"]}
+
+
+def verdict(**chances):
+    """A referee's completion with log-probabilities, as in `verdict(place=0.9, person=0.1)`."""
+    kind = max(chances, key=chances.get)
+    likeliest = [{"token": token, "logprob": math.log(chance)} for token, chance in chances.items()]
+    tokens = [
+        {"token": token, "top_logprobs": likeliest if token == kind else []} for token in ('{"is', '": "', kind, '"}')
+    ]
+    return completion({"is": kind}, logprobs={"content": tokens})
 
 
 class Model:

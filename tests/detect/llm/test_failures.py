@@ -18,12 +18,16 @@ from toolveil.errors import Cause
 CANARY = "Zebulon Quaxmire"
 NAME = "<PERSON_NAME_1>"
 TAIL = " and then some" * 8
-ARGUMENTS = {"body": f"Ask {CANARY}{TAIL}", "count": 1, "tags": ["a", "b"]}
+ARGUMENTS = {"body": f"Ask {CANARY}{TAIL}", "count": 1, "subject": "today"}
 REDACTED = ARGUMENTS | {"body": f"Ask {NAME}{TAIL}"}
 ECHO = {"error": {"message": f"cannot handle: {CANARY}"}}
 
 
-def reply(arguments=REDACTED, redaction_map=None, tool_name="note"):
+# What a model is to send back: it sees only the strings that have something to read.
+ANSWER = {"body": REDACTED["body"], "subject": "today"}
+
+
+def reply(arguments=ANSWER, redaction_map=None, tool_name="note"):
     payload = {"tool_name": tool_name, "arguments": arguments}
     return {"sanitized_payload": payload, "redaction_map": {NAME: CANARY} if redaction_map is None else redaction_map}
 
@@ -53,6 +57,7 @@ def malformed(good):
         "cut off": says(good[:-2]),
         "cut off, by the server's word": says(good, "length"),
         "no content": says(None),
+        "a thought that never ends": says(f"<think>{good}"),
         "a list": says(f"[{good}]"),
         "a duplicate key": says(f"{good[:-1]}, {good[1:]}"),
     }
@@ -62,20 +67,24 @@ INVALID = {
     "payload": malformed(GOOD["payload"])
     | {
         "a changed tool name": says(reply(tool_name=CANARY)),
-        "an added key": says(reply(REDACTED | {CANARY: "x"})),
+        "an added key": says(reply(ANSWER | {CANARY: "x"})),
         "an added key at the top": says(reply() | {CANARY: "x"}),
-        "a dropped key": says(reply({"body": REDACTED["body"], "count": 1})),
-        "reordered keys": says(reply(dict(reversed(REDACTED.items())))),
-        "a changed number": says(reply(REDACTED | {"count": 2})),
-        "a number as text": says(reply(REDACTED | {"count": "1"})),
-        "a number as a boolean": says(reply(REDACTED | {"count": True})),
-        "a shortened list": says(reply(REDACTED | {"tags": ["a"]})),
-        "rewritten text": says(reply(REDACTED | {"body": f"Please ask {NAME}{TAIL}"})),
+        "a dropped key": says(reply({"body": ANSWER["body"]})),
+        "reordered keys": says(reply(dict(reversed(ANSWER.items())))),
+        "text as a number": says(reply(ANSWER | {"subject": 2})),
+        "text as a list": says(reply(ANSWER | {"subject": ["today"]})),
+        "no map, and rewritten text": says({"sanitized_payload": ANSWER | {"body": f"Please ask {NAME}{TAIL}"}}),
+        "no map, and text left out": says({"sanitized_payload": ANSWER | {"body": f"Ask {NAME}{TAIL} <"}}),
+        "no map, and a placeholder for nothing": says({"sanitized_payload": ANSWER | {"subject": f"today{NAME}"}}),
+        "no map, and a dropped key": says({"tool_name": "note", "arguments": json.dumps({"body": ANSWER["body"]})}),
+        "no map, and another tool": says({"tool_name": CANARY, "arguments": json.dumps(ANSWER)}),
+        "no map, and the whole text as a name": says({"sanitized_payload": ANSWER | {"body": NAME}}),
+        "rewritten text": says(reply(ANSWER | {"body": f"Please ask {NAME}{TAIL}"})),
         "an invented value": says(reply(redaction_map={NAME: CANARY, "<PERSON_NAME_2>": "Ada Nobody"})),
         "a placeholder with no entry": says(reply(redaction_map={})),
-        "an entry that is no placeholder": says(reply(ARGUMENTS, {CANARY: CANARY})),
-        "an unknown category": says(reply(REDACTED | {"body": f"Ask <PET_1>{TAIL}"}, {"<PET_1>": CANARY})),
-        "the whole text as a name": says(reply(REDACTED | {"body": NAME}, {NAME: ARGUMENTS["body"]})),
+        "an entry that is no placeholder": says(reply(ANSWER | {"body": ARGUMENTS["body"]}, {CANARY: CANARY})),
+        "an unknown category": says(reply(ANSWER | {"body": f"Ask <PET_1>{TAIL}"}, {"<PET_1>": CANARY})),
+        "the whole text as a name": says(reply(ANSWER | {"body": NAME}, {NAME: ARGUMENTS["body"]})),
         "arguments that are not JSON": says(reply(CANARY)),
     },
     "values": malformed(GOOD["values"])
@@ -83,6 +92,8 @@ INVALID = {
         "an invented value": says({"PERSON_NAME": [CANARY, "Ada Nobody"]}),
         "a respelled value": says({"PERSON_NAME": [CANARY.upper()]}),
         "an unknown category": says({CANARY: [CANARY]}),
+        "an invented item": says({"found": [{"value": "Ada Nobody", "category": "PERSON_NAME"}]}),
+        "an item with no category": says({"found": [{"value": CANARY}]}),
         "no list": says({"PERSON_NAME": CANARY}),
         "one letter": says({"PERSON_NAME": ["a"]}),
         "the whole text as a name": says({"PERSON_NAME": [ARGUMENTS["body"]]}),
@@ -91,13 +102,14 @@ INVALID = {
 SLOW = {"a hang": never, "a drip": drip}
 UNAVAILABLE = SLOW | {
     "400": httpx.Response(400, json=ECHO, extensions={"reason_phrase": CANARY.encode()}),
-    "429": httpx.Response(429, json=ECHO, headers={"retry-after": "600", "x-request-id": CANARY}),
+    "429": httpx.Response(429, json=ECHO, headers={"retry-after": "0.01", "x-request-id": CANARY}),
     "500": httpx.Response(500, json=ECHO, headers={"x-should-retry": "true"}),
     "302": httpx.Response(302, headers={"location": "/elsewhere"}),
     "307": httpx.Response(307, headers={"location": f"/elsewhere?{CANARY}"}),
     "a web page": httpx.Response(200, html=f"<p>{CANARY}</p>"),
     "no choices": httpx.Response(200, json=ECHO | {"choices": None}),
     "bytes that are no text": httpx.Response(200, content=b"\xff" + CANARY.encode()),
+    "an aborted reply": says(GOOD["payload"], "abort"),
     "no connection": httpx.ConnectError(CANARY),
 }
 FAILURES = [
@@ -124,7 +136,7 @@ def assert_blocks(serve, caplog, capfd, home):
         gateway = make_gateway({"alerts": {"webhooks": [{"url": webhook.url}]}})
         dispatched = []
         with pytest.raises(Blocked) as caught:
-            gateway.guard(name="note")(lambda body, count, tags: dispatched.append(body))(**ARGUMENTS)
+            gateway.guard(name="note")(lambda body, count, subject: dispatched.append(body))(**ARGUMENTS)
         gateway.close()
         blocked = caught.value
         assert (blocked.cause, dispatched) == (cause, [])
@@ -162,7 +174,7 @@ def test_two_failures_block(with_llm, model, assert_blocks, form, failure, cause
 def test_a_good_second_reply_is_dispatched(with_llm, model, caplog, form, failure):
     model.answers(failure, says(GOOD[form]))
     gateway = with_llm(reply=form, timeout=2 * timeout_for(failure))
-    assert gateway.guard(name="note")(lambda body, count, tags: body)(**ARGUMENTS) == REDACTED["body"]
+    assert gateway.guard(name="note")(lambda body, count, subject: body)(**ARGUMENTS) == REDACTED["body"]
     first, second = (body["messages"] for body in model.bodies)
     assert second[0]["content"].startswith(first[0]["content"])
     assert "rejected" in second[0]["content"].removeprefix(first[0]["content"])

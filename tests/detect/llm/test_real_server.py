@@ -2,7 +2,8 @@ import os
 from contextlib import suppress
 
 from tests.parts import need
-from toolveil import Blocked, detect
+from toolveil import Blocked
+from toolveil.detect.llm.prompt import Prompt
 from toolveil.errors import Cause
 
 
@@ -12,8 +13,8 @@ def test_a_real_server_takes_the_request_and_its_reply_is_validated(make_gateway
     need(url, "a local LLM server (LOCAL_LLM_URL)")
     model = os.environ.get("LOCAL_LLM_MODEL", "smollm2-135M")
     gateway = make_gateway(llm={"base_url": url, "model": model, "reply": form, "timeout": 120})
-    validate, replies = detect.llm.read_reply, []
-    monkeypatch.setattr(detect.llm, "read_reply", lambda *given: replies.append(given[1]) or validate(*given))
+    validate, replies = Prompt.reply_in, []
+    monkeypatch.setattr(Prompt, "reply_in", lambda *given: replies.append(given[1]) or validate(*given))
     caplog.set_level("INFO", "toolveil")
     with suppress(Blocked):
         gateway.redact("send_sms", {"body": "Tell Mira Holt I am late", "tries": 2, "tags": ["a", None], "cc": []})

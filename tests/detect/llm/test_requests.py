@@ -14,6 +14,7 @@ from toolveil.errors import ConfigError
 from toolveil.gateway import pipeline_of
 from toolveil.policy import LLMSettings
 
+RESHAPE = {"tools": {"note": {"reshape": ["**"]}}}
 KNOWN = {"Mira Holt": "PERSON_NAME", "the blue house by the mill": "ADDRESS", "山田太郎": "PERSON_NAME"}
 
 
@@ -31,7 +32,7 @@ def test_the_llm_reads_what_the_rules_left(redact, model, form, json_mode):
     assert call.arguments == {"body": "<PERSON_NAME_1> (<EMAIL_1>) is at <ADDRESS_1>", **rest}
     assert [finding.category for finding in call.findings if finding.detector == "llm"] == ["PERSON_NAME", "ADDRESS"]
     (request,) = model.bodies
-    arguments = {"body": body.replace("mira@example.org", "<EMAIL_1>"), **rest}
+    arguments = {"body": body.replace("mira@example.org", "<EMAIL_1>")}
     assert shown(request) == {"tool_name": "note", "arguments": arguments}
     assert (request["model"], request["temperature"]) == ("tiny", 0)
     if json_mode == "json_object":
@@ -96,6 +97,7 @@ def test_a_short_name_does_not_damage_longer_words(with_llm, model):
     [
         ({}, {}),
         ({"n": 3, "ok": True, "gap": " - "}, {}),
+        ({"order_id": "A-20931", "run": "123e4567-e89b-12d3-a456-426614174000", "at": "2024-05-01T10:00:00Z"}, {}),
         ({"to": "mira@example.org", "cc": "<EMAIL_4>"}, {}),
         ({"a": "some text"}, {"tools": {"note": {"skip_llm": True}}}),
         ({"a": "some text"}, {"tools": {"note": {"categories": []}}}),
@@ -169,6 +171,69 @@ def test_all_that_varies_comes_after_the_examples():
     assert '"tool_name"' in fixed
     assert '{"' not in varying
     assert call["role"] == "user"
+
+
+def test_only_strings_with_something_to_read_are_sent_each_under_its_keys(redact, model):
+    customer = {"email": "mira@example.org", "notes": ["rang twice", "Mira Holt"], 'a "b"': "cheerful"}
+    call = redact(
+        {"order_id": "A-20931", "customer": customer, "ana@example.org": {"x": "late"}, "n": 3}, policy=RESHAPE
+    )
+    assert call.arguments["customer"]["notes"] == ["rang twice", "<PERSON_NAME_1>"]
+    assert shown(model.bodies[0])["arguments"] == {
+        "customer.notes": "rang twice",
+        "customer.notes (2)": "Mira Holt",
+        "customer.a _b_": "cheerful",
+        "<EMAIL_2>.x": "late",
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "value", "category"),
+    [
+        ({"html": "<div>Welcome back</div>"}, "<div>", "PERSON_NAME"),
+        ({"html": "<div>Welcome back</div>"}, "div", "PERSON_NAME"),
+        ({"text": "see run 123e4567-e89b-12d3-a456-426614174000"}, "123e4567-e89b-12d3-a456-426614174000", "SECRET"),
+        ({"text": "see run 123e4567-e89b-12d3-a456-426614174000"}, "426614174000", "GOVERNMENT_ID"),
+        ({"text": "weather in San Francisco, CA"}, "San Francisco, CA", "ADDRESS"),
+        ({"city": "Austin"}, "Austin", "PERSON_NAME"),
+        ({"text": "I think it's late"}, "it's", "PERSON_NAME"),
+        ({"text": "we'll be late"}, "we'll", "PERSON_NAME"),
+        ({"text": "the total is $1250000"}, "1250000", "BANK_ACCOUNT"),
+        ({"text": "call the help desk"}, "desk", "PHONE"),
+        ({"path": "a.py", "content": "import hatchling\nhatchling.build()"}, "hatchling", "PERSON_NAME"),
+    ],
+)
+def test_a_find_needs_evidence(with_llm, model, form, arguments, value, category):
+    model.knows(form, {value: category})
+    assert with_llm(reply=form).redact("note", arguments).arguments == arguments
+    assert value in json.dumps(shown(model.bodies[0]))
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "category", "expected"),
+    [
+        ("that is mira's desk", "mira's", "PERSON_NAME", "that is <PERSON_NAME_1>'s desk"),
+        ("ring oh seven one two twice", "oh seven one two", "PHONE", "ring <PHONE_1> twice"),
+        ("it opens with tr0ub4dor", "tr0ub4dor", "SECRET", "it opens with <SECRET_1>"),
+    ],
+)
+def test_a_find_with_evidence_stands(with_llm, model, form, text, value, category, expected):
+    model.knows(form, {value: category})
+    assert with_llm(reply=form).redact("note", {"a": text}).arguments == {"a": expected}
+
+
+def test_a_category_that_is_only_described_needs_no_evidence(with_llm, model, form):
+    model.knows(form, {"B-20931": "BADGE", "flu": "DIAGNOSIS"})
+    custom = {"BADGE": {"description": "a badge's number"}, "DIAGNOSIS": {"description": "an illness"}}
+    call = with_llm(reply=form, policy={"custom": custom}).redact("run", {"order_id": "B-20931", "code": "x = flu + 1"})
+    assert call.arguments == {"order_id": "<BADGE_1>", "code": "x = <DIAGNOSIS_1> + 1"}
+
+
+def test_what_the_model_itself_calls_a_place_is_left(with_llm, model):
+    model.knows("values", {"Leeds": "LOCATION", "Mira": "PERSON_NAME"})
+    assert with_llm(reply="values").redact("note", {"a": "Mira in Leeds"}).arguments == {
+        "a": "<PERSON_NAME_1> in Leeds"
+    }
 
 
 def test_a_users_own_prompt(with_llm, model, tmp_path):

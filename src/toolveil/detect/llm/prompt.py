@@ -7,7 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolveil.errors import ConfigError
+import jsonschema
+
+from toolveil.detect.llm.completion import InvalidReply
+from toolveil.errors import Blocked, ConfigError
+from toolveil.payload import jsontext
 from toolveil.support.files import bundled_folder
 
 _TURN = re.compile(r"^=== (system|user|assistant) *\n", re.MULTILINE)
@@ -23,21 +27,29 @@ def _read(name: str, folder: Path | None) -> str:
         raise ConfigError(f"cannot read the prompt file {path} as UTF-8 text") from None
 
 
+def parsed(text: str) -> Any:
+    try:
+        return jsontext.loads(text)
+    except (ValueError, Blocked):
+        raise InvalidReply("the reply is not bare, complete JSON") from None
+
+
 class Prompt:
-    def __init__(self, reply: str, folder: Path | None) -> None:
+    def __init__(self, name: str, folder: Path | None) -> None:
         if folder and not folder.is_dir():
             raise ConfigError(f"llm.prompts names {folder}, which is not a folder")
-        text = _read(f"{reply}.txt", folder)
-        parts = _TURN.split(text)
+        self.text = text = _read(f"{name}.txt", folder)
+        parts = _TURN.split(text if _TURN.search(text) else f"=== user\n{text}")
         self._turns = [(role, content.strip()) for role, content in zip(parts[1::2], parts[2::2], strict=True)]
-        if parts[0].strip() or parts[1:2] != ["system"] or "[RAW_PAYLOAD]" not in text:
-            raise ConfigError(f'the prompt {reply}.txt must start with "=== system" and hold [RAW_PAYLOAD]')
+        if parts[0].strip() or "[RAW_PAYLOAD]" not in text:
+            raise ConfigError(f'the prompt {name}.txt must hold [RAW_PAYLOAD], and no text before its first "===" line')
         self._retry = _read("retry.txt", folder).strip()
-        self.reply_schema: dict[str, Any] = json.loads(_read(f"{reply}.schema.json", None))
-        self.digest = hashlib.sha256((text + self._retry).encode()).hexdigest()[:8]
+        self.reply_schema: dict[str, Any] = json.loads(_read(f"{name}.schema.json", None))
+        self._validator = jsonschema.Draft202012Validator(self.reply_schema)
+        self.version = f"{name}:{hashlib.sha256((text + self._retry).encode()).hexdigest()[:8]}"
 
     def messages(
-        self, payload: str, categories: Mapping[str, str], exempt: Sequence[str], *, is_retry: bool
+        self, payload: str, categories: Mapping[str, str], exempt: Sequence[str], is_retry: bool
     ) -> list[dict[str, str]]:
         variables = {
             "RAW_PAYLOAD": payload,
@@ -53,3 +65,9 @@ class Prompt:
         if is_retry:
             messages[0]["content"] += "\n\n" + self._retry
         return messages
+
+    def reply_in(self, text: str) -> dict[str, Any]:
+        reply: dict[str, Any] = parsed(text)
+        if not self._validator.is_valid(reply):
+            raise InvalidReply("the reply does not fit the JSON Schema")
+        return reply

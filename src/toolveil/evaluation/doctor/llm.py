@@ -1,66 +1,49 @@
-"""Whether the LLM answers validly, finds planted values and fits the timeout."""
+"""Whether the LLM answers validly, gets planted values right and fits the timeout, and which use of it suits it."""
 
 import math
 from collections.abc import Iterator
 
-from toolveil.detect.llm.stopwatch import Stopwatch
-from toolveil.errors import Blocked, Cause
-from toolveil.evaluation.doctor.check import Check, strict
-from toolveil.policy import LLMSettings, Policy, TaggerSettings
-from toolveil.trial import trial_gateway
+from toolveil.evaluation.doctor.check import Check
+from toolveil.evaluation.doctor.probes import Trial, try_finder, try_referee
+from toolveil.policy import LLMSettings, Policy
 
-# Long enough to learn how slow a slow model is, which the real deadline would hide.
-_PATIENCE = 30
-_CLEAN = "the printer on the second floor is out of toner"
-# No rule finds these. The clean text goes first, and takes the server's cold start.
-_PLANTED = {
-    _CLEAN: (),
-    "Please refund Helena Marsh for the broken lamp": ("Helena Marsh",),
-    "Yusuf Demir and Carla Pinto are both running late": ("Yusuf Demir", "Carla Pinto"),
-    "Owen Price lives at twelve Larch Walk": ("Owen Price", "twelve Larch Walk"),
+_SETTINGS = {
+    "referee": 'llm.task = "referee"',
+    "values": 'llm.task = "find" with llm.reply = "values"',
+    "payload": 'llm.task = "find" with llm.reply = "payload"',
 }
 
 
 def check_llm(policy: Policy, llm: LLMSettings) -> Iterator[Check]:
-    patience = max(llm.timeout, _PATIENCE)
-    alone = strict(policy, tagger=TaggerSettings(enabled=False), llm=llm.model_copy(update={"timeout": patience}))
-    stopwatch = Stopwatch()
-    sent: dict[str, str] = {}
-    invalid = ""
-    with trial_gateway(alone, llm_transport=stopwatch) as gateway:
-        for text in _PLANTED:
-            try:
-                sent[text] = gateway.redact("add_note", {"text": text}).arguments["text"]
-            except Blocked as blocked:
-                if blocked.cause is not Cause.LLM_REPLY:
-                    yield Check("fail", "LLM replies", blocked.reason)
-                    return
-                invalid = blocked.reason
-    yield _validity(llm, len(sent), len(stopwatch.seconds) - len(_PLANTED), invalid)
-    yield _finds(sent)
-    yield _speed(llm.timeout, stopwatch.seconds[0], max(stopwatch.seconds[1:]))
+    def trial_of(use: str) -> Trial:
+        return try_referee(policy, llm) if use == "referee" else try_finder(policy, llm, use)
+
+    chosen = "referee" if llm.task == "referee" else llm.reply
+    trial = trial_of(chosen)
+    if trial.outage:
+        yield Check("fail", "LLM replies", trial.outage)
+        return
+    yield _validity(llm.model, trial)
+    yield _accuracy(trial, "LLM verdict" if chosen == "referee" else "LLM finds")
+    yield _speed(llm.timeout, trial.seconds[0], max(trial.seconds[1:]))
+    uses = [use for use in _SETTINGS if use != "referee" or (policy.tagger.enabled and not policy.only_described)]
+    yield _advice(chosen, {use: trial if use == chosen else trial_of(use) for use in uses})
 
 
-def _validity(llm: LLMSettings, valid: int, retries: int, invalid: str) -> Check:
-    counts = f"{llm.model} answered {valid} of {len(_PLANTED)} calls validly"
-    if invalid:
-        advice = '; small models do better with llm.reply = "values"' if llm.reply == "payload" else ""
-        return Check("fail", "LLM replies", f"{counts} ({invalid}){advice}")
-    if retries:
+def _validity(model: str, trial: Trial) -> Check:
+    counts = f"{model} answered {trial.valid} of {trial.calls} calls validly"
+    if trial.invalid:
+        return Check("fail", "LLM replies", f"{counts} ({trial.invalid})")
+    if retries := len(trial.seconds) - trial.calls:
         return Check("warn", "LLM replies", f"{counts}, {retries} of them only when retried")
     return Check("ok", "LLM replies", counts)
 
 
-def _finds(sent: dict[str, str]) -> Check:
-    """A model that always says "nothing found" is valid every time. Only this shows it."""
-    planted = sum(map(len, _PLANTED.values()))
-    found = sum(not any(word in sent[text] for word in value.split()) for text in sent for value in _PLANTED[text])
-    counts = f"{found} of {planted} planted values"
-    if found < planted / 2:
-        return Check("fail", "LLM finds", f"only {counts}; use a stronger model")
-    if sent.get(_CLEAN, _CLEAN) != _CLEAN:
-        return Check("warn", "LLM finds", f"{counts}, and one in a call that held none")
-    return Check("ok" if found == planted else "warn", "LLM finds", counts)
+def _accuracy(trial: Trial, subject: str) -> Check:
+    """A model that always gives the same answer is valid every time. Only this shows it."""
+    if not trial.is_accurate:
+        return Check("fail", subject, f"{trial.counts}; use a stronger model")
+    return Check("warn" if trial.mistakes else "ok", subject, trial.counts)
 
 
 def _speed(timeout: float, first: float, slowest: float) -> Check:
@@ -72,3 +55,14 @@ def _speed(timeout: float, first: float, slowest: float) -> Check:
     if slowest > timeout / 2:
         return Check("warn", "LLM speed", f"{detail}; longer calls will be blocked")
     return Check("ok", "LLM speed", detail)
+
+
+def _advice(chosen: str, trials: dict[str, Trial]) -> Check:
+    """A referee comes first, since it is asked least and breaks least. Of two equal forms, `values` is the faster."""
+    scores = ", ".join(f"{use} {trial.summary}" for use, trial in trials.items())
+    suited = [use for use, trial in trials.items() if trial.is_accurate and trial.valid == trial.calls]
+    if not suited:
+        return Check("warn", "LLM task", f"no task suits this model ({scores})")
+    suited.sort(key=lambda use: (use != "referee", trials[use].mistakes))
+    also = f", or to find more, {_SETTINGS[suited[1]]}" if suited[0] == "referee" and suited[1:] else ""
+    return Check("ok" if chosen in suited else "warn", "LLM task", f"use {_SETTINGS[suited[0]]}{also} ({scores})")

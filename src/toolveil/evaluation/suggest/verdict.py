@@ -48,7 +48,7 @@ def as_recorded(record: Record) -> Verdict:
 def _values(record: Record) -> Iterator[Value]:
     holders = {trait: set(positions) for trait, positions in record.traits.items()}
     for position, finding in enumerate(record.findings):
-        if finding.action != "restored":
+        if finding.action not in ("restored", "cleared"):
             traits = [trait for trait, positions in holders.items() if position in positions]
             traits += ["unmeasured"] if finding.score is None else []  # an earlier release recorded no traits
             path = _INDEX.sub("", finding.path).removeprefix(".")
