@@ -10,6 +10,8 @@ from toolveil import categories
 from toolveil.policy import Style
 
 TOKEN = re.compile(r"\[([A-Z][A-Z0-9_]{0,39})_[0-9A-F]{8}\]")
+# In a URL a token is written with its brackets percent-encoded.
+WRITTEN_TOKEN = re.compile(r"(?:\[|%5[Bb])([A-Z][A-Z0-9_]{0,39}_[0-9A-F]{8})(\]|%5[Dd])")
 
 # Each value, with its category.
 Values = Mapping[str, str]
@@ -48,6 +50,10 @@ def new_token(category: str, *taken: Container[str]) -> str:
         token = f"[{category}_{secrets.token_hex(4).upper()}]"
         if not any(token in tokens for tokens in taken):
             return token
+
+
+def tokens_written_in(text: str) -> set[str]:
+    return {f"[{name}]" for name, _ in WRITTEN_TOKEN.findall(text)}
 
 
 def token_category(token: str) -> str:

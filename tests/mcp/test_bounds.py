@@ -6,7 +6,8 @@ import pytest
 
 from tests.mcp.wire import ENVELOPE, Wire, text_of
 from tests.samples import PDF
-from toolveil.mcp import link, recent, relay, rpc
+from toolveil.mcp import link, relay, rpc
+from toolveil.support import recent
 
 pytestmark = pytest.mark.anyio
 

@@ -84,6 +84,8 @@ def test_a_value_that_only_a_later_call_gives_away_is_redacted_everywhere(server
 def test_a_detector_reads_each_tool_call_once(make_gateway):
     need_module("fastapi")
     from toolveil.server.messages import redact_messages
+    from toolveil.server.models import GuardRequest
+    from toolveil.server.wire import read_body
 
     class Counting(list):
         def detect(self, scan):
@@ -92,7 +94,11 @@ def test_a_detector_reads_each_tool_call_once(make_gateway):
 
     pipeline = pipeline_of(make_gateway(options={"detectors": [read := Counting()]}))
     messages = [*said(EMAIL), calling("note", text=EMAIL), calling("send", to=EMAIL)]
-    assert not list(redact_messages(pipeline, pipeline.new_memory(), messages, "", is_guard=False))
+    for _ in range(2):
+        _, body = read_body(json.dumps({"messages": messages}).encode(), GuardRequest)
+        assert not list(
+            redact_messages(pipeline, pipeline.new_memory("chat"), body, "", is_guard=False, is_first=False)
+        )
     assert read == ["note", "send", "@messages"]
 
 

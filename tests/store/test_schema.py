@@ -45,6 +45,9 @@ def test_a_vault_of_schema_0005_goes_on(database, make_gateway):
         for column in ("is_consumed", "issued_at", "expires_at", "sent_to"):
             execute(old.store, f"ALTER TABLE vault_entries DROP COLUMN {column}")
         execute(old.store, "ALTER TABLE reviews DROP COLUMN waited_until")
+        execute(old.store, "DROP TABLE history")
+        for column in ("epoch", "consumptions"):
+            execute(old.store, f"ALTER TABLE vaults DROP COLUMN {column}")
         execute(old.store, "UPDATE alembic_version SET version_num = '0005'")
     session = make_gateway().session("chat")
     assert session.redact("send", "mira@example.org").arguments == token

@@ -65,12 +65,18 @@ def is_distinctive(value: str, category: str, *, is_declared: bool = False) -> b
 
 
 class KnownValues:
-    def __init__(self, values: Iterable[tuple[str, str]] = ()) -> None:
+    """It also finds what `beside` knows, and teaches that nothing."""
+
+    def __init__(self, values: Iterable[tuple[str, str]] = (), beside: "KnownValues | None" = None) -> None:
         self._phrases = Phrases()
+        self._beside = beside._phrases if beside is not None else None
         self._learned: set[tuple[str, str]] = set()
         self._learning = threading.Lock()
         if values:
             self.learn(values)
+
+    def __len__(self) -> int:
+        return len(self._learned)
 
     def learn(self, values: Iterable[tuple[str, str]], *, is_declared: bool = False) -> None:
         """Take (category, value) pairs that were found, or that the user declared."""
@@ -81,12 +87,13 @@ class KnownValues:
                     self._learned.add((category, value))
 
     def detect(self, scan: Scan) -> Iterator[Span]:
-        if not self._phrases:
+        if not (tries := [phrases for phrases in (self._phrases, self._beside) if phrases]):
             return
-        found: dict[str, tuple[tuple[int, int, str], ...]] = {}  # large payloads repeat their keys
+        found: dict[str, list[tuple[int, int, str]]] = {}  # large payloads repeat their keys
         for field in scan.fields:
             if (text := scan.remaining(field)) not in found:
-                found[text] = tuple(self._phrases.find(text))
+                found[text] = [place for phrases in tries for place in phrases.find(text)]
+                found[text].sort(key=lambda place: (place[0], -place[1]))
             for start, end, category in found[text]:
                 if category == categories.PERSON_NAME and _is_part_of_user_id(text, start):
                     continue

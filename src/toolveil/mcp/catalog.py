@@ -6,9 +6,9 @@ from typing import Any
 from toolveil.mcp import rpc
 from toolveil.mcp.handles import Handles
 from toolveil.mcp.link import Link
-from toolveil.mcp.recent import Issued, Recent
 from toolveil.mcp.rpc import CAPABILITIES, CLIENT_INFO, VERSION, Message, dig, objects_at
 from toolveil.support.offload import offload
+from toolveil.support.recent import Issued, Recent
 
 LISTING_TIMEOUT = 30
 

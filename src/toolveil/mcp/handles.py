@@ -5,8 +5,8 @@ from typing import Any
 
 from toolveil.categories import SECRET
 from toolveil.detect.rules import Rules
-from toolveil.mcp.recent import Issued
 from toolveil.payload import jsontext
+from toolveil.support.recent import Issued
 
 _SHORTEST, _LONGEST = 12, 8192
 # In JSON text, however often it is nested, an escape ends a word.

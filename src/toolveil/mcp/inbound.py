@@ -9,12 +9,12 @@ from toolveil.mcp.capabilities import relayed_capabilities, relayed_tools
 from toolveil.mcp.catalog import Catalog, ListingFailed
 from toolveil.mcp.outbound import REPLIES, policy_name
 from toolveil.mcp.plumbing import CONTENT, LEVEL, ROLE, Shape, anything, change_data, flag, is_version, number, one_of
-from toolveil.mcp.recent import Issued
 from toolveil.mcp.rpc import CANCELLED, PROGRESS, SUBSCRIPTION, Message, Rejected, dig, objects_at
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.steps import Pipeline
 from toolveil.support.offload import offload
+from toolveil.support.recent import Issued
 
 _META: Shape = dict.fromkeys(("io.modelcontextprotocol/serverInfo", SUBSCRIPTION, "progressToken"), anything)
 _RESULT: dict[str, Shape] = {

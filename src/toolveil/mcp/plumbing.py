@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
-from toolveil.mcp.recent import Issued
 from toolveil.mcp.rpc import Rejected
 from toolveil.support.offload import offload
+from toolveil.support.recent import Issued
 
 Check = Callable[[Any], bool]
 NOTHING: Any = object()

@@ -40,9 +40,10 @@ _CODECS: tuple[tuple[str, Callable[[bytes], bool]], ...] = (
         ),
     ),
 )
+IMAGE = "an image"
 _SIGNATURES = {
     "a PDF": rb"%PDF-\d",
-    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}",
+    IMAGE: rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}",
     "an archive": rb"PK\x03\x04|PK\x05\x06|\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd"
     rb"|.{257}ustar[\x00 ]",
     "an office document": rb"\xd0\xcf\x11\xe0",

@@ -2,8 +2,11 @@
 
 import json
 import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from json.encoder import encode_basestring
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolveil.errors import Blocked, Cause
 
@@ -13,6 +16,12 @@ class SpelledNumber(float):
 
     __slots__ = ("spelling",)
     spelling: str
+
+
+class Verbatim(NamedTuple):
+    """JSON text that is written as it is."""
+
+    text: str
 
 
 def _spelled(spelling: str) -> SpelledNumber:
@@ -34,6 +43,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_spelled, parse_int=_integer, strict=False)
+_MARK = re.compile(r"[ \t\n\r]*+(.?)[ \t\n\r]*+")
 
 
 def loads(text: str) -> Any:
@@ -42,6 +52,56 @@ def loads(text: str) -> Any:
         return _DECODER.decode(text)
     except RecursionError:
         raise Blocked("the JSON is nested deeper than the limit", Cause.UNREADABLE) from None
+
+
+def loads_with_sources(text: str, listed: str) -> tuple[Any, dict[str, str], list[str]]:
+    """As `loads`, with the text of each member of an object, and of each item of the list that is named `listed`."""
+    pairs: list[tuple[str, Any]] = []
+    sources: dict[str, str] = {}
+    items: list[Any] = []
+    item_sources: list[str] = []
+
+    def item(start: int) -> int:
+        value, end = _DECODER.raw_decode(text, start)
+        items.append(value)
+        item_sources.append(text[start:end])
+        return end
+
+    def member(start: int) -> int:
+        key, end = _DECODER.raw_decode(text, start)
+        if not isinstance(key, str) or (colon := _mark(text, end))[1] != ":":
+            raise ValueError
+        if key == listed and text.startswith("[", start := colon.end()):
+            value, end = items, _each(text, start, "[]", item)
+        else:
+            value, end = _DECODER.raw_decode(text, start := colon.end())
+            sources[key] = text[start:end]
+        pairs.append((key, value))
+        return end
+
+    with suppress(ValueError, RecursionError):
+        if _each(text, 0, "{}", member) == len(text):
+            return _object(pairs), sources, item_sources
+    return loads(text), {}, []  # no object, or no JSON
+
+
+def _mark(text: str, start: int) -> re.Match[str]:
+    mark = _MARK.match(text, start)
+    assert mark
+    return mark
+
+
+def _each(text: str, start: int, brackets: str, read: Callable[[int], int]) -> int:
+    """Reads each part between the brackets, and returns where the next thing starts."""
+    if (mark := _mark(text, start))[1] != brackets[0]:
+        raise ValueError
+    if text.startswith(brackets[1], mark.end()):
+        return _mark(text, mark.end()).end()
+    while (mark := _mark(text, read(mark.end())))[1] == ",":
+        pass
+    if mark[1] != brackets[1]:
+        raise ValueError
+    return mark.end()
 
 
 def number_text(number: float) -> str:
@@ -68,6 +128,8 @@ def _written(value: Any) -> str:
         return (
             "{" + ", ".join([f"{encode_basestring(str(key))}: {_written(item)}" for key, item in value.items()]) + "}"
         )
+    if type(value) is Verbatim:
+        return value.text
     if isinstance(value, (list, tuple)):
         return "[" + ", ".join(map(_written, value)) + "]"
     return number_text(value) if type(value) is int or isinstance(value, float) else json.dumps(value)

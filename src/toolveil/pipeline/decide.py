@@ -187,9 +187,11 @@ class Judges:
 
 
 def _new_judge(policy: Policy, tool_name: str, purpose: Purpose, may_observe: bool, loose_path: str) -> Judge:
-    tool = policy.for_messages(tool_name) if purpose == "message" else policy.for_tool(tool_name)
+    tool = policy.for_messages(tool_name) if purpose in ("message", "prompt") else policy.for_tool(tool_name)
     if purpose == "result":
         tool = tool.for_results()
+    if purpose == "prompt":  # an agent cannot come back for its request, so only its calls are held
+        tool = tool.model_copy(update={"review": False})
     if loose_path:
         tool = tool.model_copy(update={"reshape": (*tool.reshape, Selector(path=loose_path))})
     return Judge(policy, tool_name, tool if may_observe else tool.model_copy(update={"observe": False}))

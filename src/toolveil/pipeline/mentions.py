@@ -31,7 +31,7 @@ class Mention(NamedTuple):
 def find_mentions(scan: Scan, judge: Judge, memory: Memory) -> list[Mention]:
     """Without the text that only looks like a placeholder, because an inside tool returned it so."""
     return [
-        found for found in _lookalikes(scan, judge, memory) if found.is_exact or found.span.text not in memory.literal
+        found for found in _lookalikes(scan, judge, memory) if found.is_exact or not memory.is_literal(found.span.text)
     ]
 
 

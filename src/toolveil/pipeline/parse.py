@@ -1,6 +1,6 @@
 """Steps 1 and 2: open a request, and refuse what its tool's policy forbids whatever it says."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from toolveil.detect import Scan
@@ -8,6 +8,7 @@ from toolveil.detect.known import KnownValues
 from toolveil.detect.stages import Stages
 from toolveil.errors import Blocked
 from toolveil.payload import Kind, Path, Payload
+from toolveil.payload.blobs import IMAGE
 from toolveil.pipeline.decide import Judge
 from toolveil.pipeline.grants import due
 from toolveil.pipeline.memory import Memory
@@ -16,6 +17,7 @@ from toolveil.pipeline.paths import Paths
 from toolveil.pipeline.request import Request
 from toolveil.pipeline.tool_schema import ToolSchema, compile_schema
 from toolveil.policy import Selector
+from toolveil.policy.model import MESSAGES
 
 
 class Reading(NamedTuple):
@@ -64,21 +66,19 @@ def refuse_forbidden(request: Request, reading: Reading, stages: Stages, memory:
 
 
 def unread_parts(request: Request, scan: Scan) -> list[Path]:
-    return [path for path, _ in _media(request, scan)] + [field.path for field, _ in scan.payload.attachments]
-
-
-def _media(request: Request, scan: Scan) -> Iterable[tuple[Path, str]]:
-    return request.find_media(scan.payload.arguments) if request.find_media else ()
+    return [path for path, _ in request.media] + [field.path for field, _ in scan.payload.attachments]
 
 
 def _forbidden(request: Request, scan: Scan) -> Iterator[tuple[Path, str]]:
     """Each place that blocks the call, with the kind of file that it holds, if any."""
     tool = scan.tool
-    for path, media_type in _media(request, scan):
+    for path, media_type in request.media:
         if not any(entry.covers_path((*path, media_type)) for entry in tool.attachments):
             yield path, "a part other than text"
     for field, attachment in scan.payload.attachments:
-        if not tool.inside and not any(entry.covers_path(field.path) for entry in tool.attachments):
+        # In a message, what lets a part of type "image" pass also covers an image that is written into a text.
+        path = (*field.path, "image") if scan.tool_name == MESSAGES and attachment.kind == IMAGE else field.path
+        if not tool.inside and not any(entry.covers_path(path) for entry in tool.attachments):
             yield field.path, attachment.kind
     yield from ((path, "") for _, path in forbidden_paths(scan))
 

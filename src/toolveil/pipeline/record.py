@@ -49,7 +49,8 @@ class Recorder:
         self._store = store
         self._account = account
         self._never_store = policy.store.never_store
-        self._detail = {"policy": policy.slug, "policy_hash": policy.digest(), "models": models}
+        self.policy_hash = policy.digest()
+        self._detail = {"policy": policy.slug, "policy_hash": self.policy_hash, "models": models}
         self._looks_personal = lru_cache(maxsize=1024)(lambda name: bool(rules.find(fold(name))))
 
     def shown(self, name: str) -> str:

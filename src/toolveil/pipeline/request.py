@@ -2,15 +2,16 @@
 
 import secrets
 import time
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from toolveil.payload import Path
 from toolveil.payload.objects import from_plain, to_plain
 
-# Arguments on their way to a tool; a tool's result on its way to the agent; or a piece of a list of messages.
-Purpose = Literal["call", "result", "message"]
+# Arguments on their way to a tool; a tool's result on its way to the agent; a piece of a list of messages; or such
+# pieces on their way to a model's provider.
+Purpose = Literal["call", "result", "message", "prompt"]
 
 
 def _new_call_id() -> str:
@@ -39,8 +40,10 @@ class Request:
     may_restore: bool = True
     # Otherwise the policy is enforced even where it says `observe`.
     may_observe: bool = True
-    # Finds the parts of the arguments that stand for something other than text: each one's path and type.
-    find_media: Callable[[Any], Iterable[tuple[Path, str]]] | None = None
+    # The parts of a message that stand for something other than text: each one's path and type.
+    media: Sequence[tuple[Path, str]] = ()
+    # Values that were restored in this text, with their categories. They are found wherever they stand as words.
+    echoes: Mapping[str, str] = field(default_factory=dict)
     # Is shown the `Redaction`, to explain it, before the call is recorded.
     onlooker: Callable[[Any], None] | None = None
     call_id: str = field(default_factory=_new_call_id)

@@ -17,7 +17,7 @@ from toolveil.errors import Blocked, Cause, Withheld, as_blocked
 from toolveil.pipeline import spans
 from toolveil.pipeline.decide import Decision, Judge, Judges
 from toolveil.pipeline.draft import Draft
-from toolveil.pipeline.echoes import without_echoes
+from toolveil.pipeline.echoes import echoes_in, without_echoes
 from toolveil.pipeline.facts import gaps_of, traits_of
 from toolveil.pipeline.grants import grant
 from toolveil.pipeline.hold import Holding
@@ -25,6 +25,7 @@ from toolveil.pipeline.losses import refuse_saving
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.mentions import learn_literals
 from toolveil.pipeline.parse import Reading, parse, refuse_forbidden
+from toolveil.pipeline.recollections import Recollections
 from toolveil.pipeline.record import Recorder
 from toolveil.pipeline.redaction import Redaction
 from toolveil.pipeline.referee import with_verdicts
@@ -47,6 +48,7 @@ class Pipeline:
     def __init__(self, policy: Policy, stages: Stages, store: Store, account: str) -> None:
         self.policy, self.stages, self.store, self.account = policy, stages, store, account
         self.judges = Judges(policy)
+        self.recollections = Recollections()
         self.recorder = Recorder(store, policy, account, stages.rules, stages.versions)
         self.restore = Restorer(self.recorder, stages.rules)
         self._holding = Holding(store, policy, account)
@@ -79,6 +81,8 @@ class Pipeline:
         if not judge.tool.observe:
             self._refuse(request, reading, memory)  # 2 policy
         self.stages.find_locally(reading.scan, memory.recall(), for_referee=True)  # 3 rules, 4 tagger
+        if request.echoes:
+            reading.scan.add(echoes_in(reading.scan.fields, request.echoes))
         return with_verdicts(reading, self.stages, memory.declared)  # 5 LLM, as referee
 
     def _refuse(self, request: Request, reading: Reading, memory: Memory) -> None:
@@ -114,10 +118,11 @@ class Pipeline:
             kept = [mention.span for mention in reading.mentions if mention.span not in restored]
             replaced = [decision.span for decision in decisions if decision.action == "redacted"]
             refuse_saving(request, scan, replaced + kept)
-            if is_result := request.purpose == "result":
+            if request.purpose == "result":
                 learn_literals(scan, judge, memory)
             redacted = original = scan.payload.arguments
             if replaced:
+                is_result = request.purpose in ("result", "prompt")
                 decisions = assign(scan, decisions, memory.issuer, judge.tool.style, is_result=is_result)
                 memory.learn_numbers(decisions)
                 redacted, decisions = replace(reading, decisions, memory.issuer, memory.spellings)  # 6 replace

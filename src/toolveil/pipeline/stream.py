@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 from toolveil.payload import Edit, Payload, Spellings, jsontext
 from toolveil.payload.layers import shows_markup
+from toolveil.placeholders import WRITTEN_TOKEN, tokens_written_in
 
-# In a URL a token is written with its brackets percent-encoded.
-_WRITTEN_TOKEN = re.compile(r"(?:\[|%5[Bb])([A-Z][A-Z0-9_]{0,39}_[0-9A-F]{8})(\]|%5[Dd])")
 _UNFINISHED_TOKEN = re.compile(r"(?:(?:\[|%5[Bb])[A-Z0-9_]{0,49})?(?:%5?)?\Z")
 _LONGEST_TOKEN = 55
 _LONG_CHUNK = 10_000
@@ -62,15 +61,15 @@ class StreamRestorer:
 
     def may_be_slow(self, chunk: str) -> bool:
         """Whether feeding it could read the store, or take long by its size."""
-        return len(chunk) > _LONG_CHUNK or bool(_WRITTEN_TOKEN.search(self._held + chunk))
+        return len(chunk) > _LONG_CHUNK or bool(WRITTEN_TOKEN.search(self._held + chunk))
 
     def feed(self, chunk: str) -> str:
         text = self._held + chunk
         unfinished = _UNFINISHED_TOKEN.search(text, max(len(text) - _LONGEST_TOKEN, 0))
         cut = unfinished.start() if unfinished else len(text)
         text, self._held = text[:cut], text[cut:]
-        matches = list(_WRITTEN_TOKEN.finditer(text))
-        if new := {f"[{match[1]}]" for match in matches} - self._resolved.keys():
+        matches = list(WRITTEN_TOKEN.finditer(text))
+        if new := tokens_written_in(text) - self._resolved.keys():
             self._resolved |= dict.fromkeys(new) | self._look_up(list(new))
         pieces, position = [], 0
         for match in matches:

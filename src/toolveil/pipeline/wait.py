@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
+from typing import TypeVar
 
 from toolveil.call import SanitizedCall
 from toolveil.errors import Held, NotFound, StoreError, as_blocked
@@ -91,3 +92,8 @@ class Wait:
                 self._queue.end(self._account, self._id, "withdrawn")
             else:  # it has the id, and can come back
                 self._queue.stop_waiting(self._account, self._id, self._until)
+
+
+Result = TypeVar("Result")
+# Work that yields each wait, and is resumed with the approved call or with the block.
+Steps = Generator[Wait, SanitizedCall, Result]

@@ -4,27 +4,27 @@ import asyncio
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from types import NoneType
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from toolveil.call import Finding, SanitizedCall
+from toolveil.call import SanitizedCall
 from toolveil.errors import Blocked, Held, NotFound
 from toolveil.formats.calls import read_call
 from toolveil.formats.outcomes import outcome_json
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Request as CallRequest
 from toolveil.pipeline.steps import Pipeline
-from toolveil.pipeline.wait import Wait
+from toolveil.pipeline.wait import Steps, Wait
 from toolveil.roles import Role
 from toolveil.server import models
 from toolveil.server.access import KeyWith, require
-from toolveil.server.messages import RedactedMessages, complete, redact_messages
+from toolveil.server.messages import RedactedMessages, redact_messages, restore_messages
 from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
-from toolveil.server.waiting import Steps, for_caller, run_steps
+from toolveil.server.waiting import for_caller, run_steps
 from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
 from toolveil.session import Session
 from toolveil.store.api_keys import ApiKey
@@ -72,6 +72,11 @@ def _new_id(kind: str) -> str:
     return f"{kind}_{secrets.token_hex(12).translate(str.maketrans('0123456789', 'ghijklmnop'))}"
 
 
+def _conversation(pipeline: Pipeline, vault_id: str | None, ttl: float | None = None) -> Memory:
+    memory = pipeline.new_memory(vault_id or _new_id("vault"), ttl=ttl)
+    return memory.resume(pipeline.recollections) if vault_id else memory
+
+
 @router.post(
     "/pii/redact",
     response_model=models.Redacted,
@@ -83,8 +88,10 @@ async def redact(request: Request, key: Redactor) -> Response:
 
     def work(pipeline: Pipeline, body: models.RedactRequest, sent: Any) -> Steps[dict[str, Any]]:
         ttl = body.vault_ttl or (body.config.vault_ttl if body.config else None)
-        memory = pipeline.new_memory(body.vault_id or _new_id("vault"), ttl=ttl)
-        result = yield from redact_messages(pipeline, memory, sent["messages"], _new_id("redact"), is_guard=False)
+        memory = _conversation(pipeline, body.vault_id, ttl)
+        result = yield from redact_messages(
+            pipeline, memory, sent, _new_id("redact"), is_guard=False, is_first=not body.vault_id
+        )
         metrics_of(request).count_findings(result.findings)
         found = result.replaced
         return {"messages": result.messages, "vault_id": memory.id, "redacted": found > 0, "entities_found": found}
@@ -98,9 +105,12 @@ async def unredact(request: Request, key: Restorer) -> Response:
 
     def work(pipeline: Pipeline, body: models.UnredactRequest, sent: Any) -> dict[str, Any]:
         memory, once = pipeline.new_memory(body.vault_id), body.one_time_restore is not False
-        messages, count = pipeline.restore.everywhere(sent["messages"], memory, once=once)
+        try:
+            messages, count = restore_messages(pipeline, memory, sent["messages"], once=once)
+        except ValueError as error:
+            raise invalid(str(error)) from None
         metrics_of(request).restored.inc(count)
-        return {"messages": complete(messages), "restored": count > 0, "tokens_restored": count}
+        return {"messages": messages, "restored": count > 0, "tokens_restored": count}
 
     return await _answer(request, key, models.UnredactRequest, work)
 
@@ -111,16 +121,20 @@ async def guard(request: Request, key: Redactor) -> Response:
 
     def work(pipeline: Pipeline, body: models.GuardRequest, sent: Any) -> Steps[dict[str, Any]]:
         started, evaluation_id = time.perf_counter(), _new_id("eval")
-        memory = pipeline.new_memory(body.session if body.session and body.session.strip() else _new_id("vault"))
+        session = body.session if body.session and body.session.strip() else None
+        memory = _conversation(pipeline, session)
         denial: dict[str, str] = {}
         try:
-            result = yield from redact_messages(pipeline, memory, sent["messages"], evaluation_id, is_guard=True)
+            result = yield from redact_messages(
+                pipeline, memory, sent, evaluation_id, is_guard=True, is_first=not session
+            )
         except Blocked as blocked:
             metrics_of(request).count_block(blocked)
             result = RedactedMessages(findings=list(blocked.findings))
+            result.counts.update((finding.category, finding.action) for finding in blocked.findings)
             denial = {"reason": public_reason(blocked)} | ({"held_id": blocked.id} if isinstance(blocked, Held) else {})
         metrics_of(request).count_findings(result.findings)
-        breakdown = _breakdown(pipeline.policy.slug, result.findings)
+        breakdown = _breakdown(pipeline.policy.slug, result.counts)
         return {
             "id": evaluation_id,
             "object": "eval",
@@ -138,8 +152,8 @@ async def guard(request: Request, key: Redactor) -> Response:
     return await _answer(request, key, models.GuardRequest, work)
 
 
-def _breakdown(policy: str, findings: Iterable[Finding]) -> list[dict[str, Any]]:
-    counts = Counter(finding.category for finding in findings if finding.action != "passed")
+def _breakdown(policy: str, fates: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
+    counts = Counter(category for category, action in fates.elements() if action != "passed")
     labels = [label for label, _ in counts.most_common()]
     if not labels:
         return []
@@ -209,7 +223,7 @@ def _trace_id(request: Request, body: models.ToolCallRequest, sent: Any) -> str:
 
 
 def _memory_for(pipeline: Pipeline, body: models.WithVault) -> Memory:
-    memory = pipeline.new_memory(body.vault_id) if body.vault_id else Memory(pipeline.store)
+    memory = _conversation(pipeline, body.vault_id) if body.vault_id else Memory(pipeline.store)
     if body.known:
         lists = (values if isinstance(values, list) else [values] for values in body.known.values())
         if any(type(value) not in (str, int, NoneType) for values in lists for value in values):

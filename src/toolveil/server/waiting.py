@@ -1,7 +1,7 @@
 """A request's work runs in a thread, which it gives back for as long as a call waits for a reviewer."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,12 +10,10 @@ from starlette.requests import ClientDisconnect
 
 from toolveil.call import SanitizedCall
 from toolveil.errors import Blocked
-from toolveil.pipeline.wait import Wait
+from toolveil.pipeline.wait import Steps, Wait
 from toolveil.server.access import still_valid
 
 Result = TypeVar("Result")
-# Work that yields each wait, and is resumed with the approved call or with the block.
-Steps = Generator[Wait, SanitizedCall, Result]
 
 
 async def run_steps(request: Request, steps: Steps[Result]) -> Result:

@@ -35,19 +35,28 @@ def refusal(blocked: Blocked) -> Response:
     return reply(content, status, {"Retry-After": "1"} if status == 503 else None)
 
 
-def read_body(data: bytes, model: type[Body]) -> tuple[Body, Any]:
+class Document(dict[str, Any]):
+    """A body as it was sent."""
+
+    # The JSON text of each of its messages.
+    sources: list[str]
+
+
+def read_body(data: bytes, model: type[Body]) -> tuple[Body, Document]:
     """The body as checked, and as sent. Raises the 422 for it otherwise."""
-    document = _parsed(data)
-    return _checked(document, model), document
+    members, _, sources = _parsed(data)
+    body, document = _checked(members, model), Document(members)
+    document.sources = sources
+    return body, document
 
 
 def invalid(message: str, *place: str | int, kind: str = "value_error") -> HTTPException:
     return HTTPException(422, [{"loc": ["body", *place], "msg": message, "type": kind}])
 
 
-def _parsed(data: bytes) -> Any:
+def _parsed(data: bytes) -> tuple[Any, dict[str, str], list[str]]:
     try:
-        return jsontext.loads(data.decode("utf-8-sig"))
+        return jsontext.loads_with_sources(data.decode("utf-8-sig"), "messages")
     except UnicodeDecodeError:
         problem = "the body is not UTF-8 text"
     except json.JSONDecodeError as error:

@@ -105,6 +105,9 @@ vaults = Table(
     Column("expires_at", BigInteger, nullable=False, index=True),
     # Grows with each change. It starts at the time, so a vault that expires and is made again never repeats one.
     Column("version", BigInteger, nullable=False),
+    # For processes that remember the vault: when it was made or last erased from, and how often tokens were used up.
+    Column("epoch", BigInteger, nullable=False, server_default="0"),
+    Column("consumptions", BigInteger, nullable=False, server_default="0"),
 )
 
 vault_entries = Table(
@@ -124,6 +127,16 @@ vault_entries = Table(
     # A keyed hash of the outside party that the token was last sent to in the value's place.
     Column("sent_to", Text),
     Index("ix_vault_entries_version", "scope", "version"),
+)
+
+history = Table(
+    "history",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    # A keyed hash of a piece of a message.
+    Column("key", Text, primary_key=True),
+    Column("encrypted", LargeBinary, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
 )
 
 api_keys = Table(

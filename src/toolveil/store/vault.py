@@ -1,7 +1,7 @@
 """Tokens and their values, encrypted in the database, so that a session can outlive its process."""
 
 import threading
-from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -14,12 +14,13 @@ from toolveil.store.chain import Entry
 from toolveil.store.database import Database
 from toolveil.store.keys import Keyring
 from toolveil.store.sqlite_file import SECONDS_TO_WAIT
-from toolveil.store.tables import now, vault_entries, vaults
+from toolveil.store.tables import history, now, vault_entries, vaults
 from toolveil.support import forks
 from toolveil.support.logs import log
 
 DEFAULT_TTL = 3600
 MAX_TTL = 366 * 86400
+_SHORTEST_HISTORY = 86400
 _DAYS_UNUSED = 30
 _LONGEST_RETENTION = 36500  # days
 _SECONDS_BETWEEN_PURGES = 30
@@ -57,15 +58,24 @@ _PROLONG = _CHANGE.values(expires_at=sa.case((_LATEST < _UNTIL, _LATEST), else_=
 _LAPSED = sa.select(_entry.tag).where(_entry.expires_at <= sa.bindparam("now")).limit(_PARAMETERS_PER_QUERY)
 _DROP_LAPSED = sa.delete(vault_entries).where(_entry.tag.in_(_LAPSED.with_for_update(skip_locked=True)))
 _EMPTY = sa.delete(vault_entries).where(_entry.scope.in_(sa.bindparam("keys", expanding=True)))
+_EMPTY_HISTORY = sa.delete(history).where(history.c.scope.in_(sa.bindparam("keys", expanding=True)))
+_OLD_HISTORY = sa.select(history.c.scope, history.c.key).where(history.c.expires_at <= sa.bindparam("now"))
+_OLD_HISTORY = _OLD_HISTORY.limit(_PARAMETERS_PER_QUERY)
+_DROP_OLD_HISTORY = sa.delete(history).where(
+    sa.tuple_(history.c.scope, history.c.key).in_(_OLD_HISTORY.with_for_update(skip_locked=True))
+)
+_EXPIRIES = sa.select(_entry.token, _entry.expires_at).where(_CHOSEN)
 _IS_EXPIRED = vaults.c.expires_at <= sa.bindparam("now")
 _IS_THIS = vaults.c.scope == sa.bindparam("vault")
+_STAMP = sa.select(vaults.c.epoch, vaults.c.consumptions).where(_IS_THIS, ~_IS_EXPIRED)
+_COUNT_CONSUMPTION = sa.update(vaults).where(_IS_THIS).values(consumptions=vaults.c.consumptions + 1)
 _EXPIRED = sa.select(vaults.c.scope).where(_IS_EXPIRED).limit(_VAULTS_PER_PURGE)
 _DROP = sa.delete(vaults).returning(vaults.c.scope)
 _DROP_IF_EXPIRED = _DROP.where(_IS_THIS, _IS_EXPIRED)
 # Whoever changes a vault locks its row first, so writers of one vault take turns and cannot deadlock.
 _LOCK = sa.select(vaults.c.scope).where(_IS_THIS).with_for_update()
 _RENEW = sa.text("""
-    INSERT INTO vaults (scope, expires_at, version) VALUES (:vault, :expires_at, :now)
+    INSERT INTO vaults (scope, expires_at, version, epoch) VALUES (:vault, :expires_at, :now, :now)
     ON CONFLICT (scope) DO UPDATE SET version = vaults.version + 1, expires_at = CASE
         WHEN :may_shorten OR excluded.expires_at > vaults.expires_at THEN excluded.expires_at ELSE vaults.expires_at END
     RETURNING version
@@ -74,11 +84,22 @@ _ADVANCE = sa.update(vaults).where(_IS_THIS).values(version=vaults.c.version + 1
 _DROP_EXPIRED = _DROP.where(vaults.c.scope.in_(_EXPIRED.with_for_update(skip_locked=True)), _IS_EXPIRED)
 
 
-def _rows(connection: sa.Connection, statement: sa.Executable, keys: Collection[str], **given: Any) -> list[_Row]:
+def rows_for(connection: sa.Connection, statement: sa.Executable, keys: Collection[str], **given: Any) -> list[_Row]:
     """What the statement returns for any number of keys."""
     listed = list(keys)
     parts = (listed[start : start + _PARAMETERS_PER_QUERY] for start in range(0, len(listed), _PARAMETERS_PER_QUERY))
     return [row for part in parts for row in connection.execute(statement, given | {"keys": part})]
+
+
+def start_epoch(connection: sa.Connection, scopes: Iterable[str]) -> None:
+    """In the transaction that erases from these vaults, and first. Every process then forgets what it had of them."""
+    for scope in sorted(set(scopes)):
+        connection.execute(sa.update(vaults).where(_IS_THIS).values(epoch=vaults.c.epoch + 1), {"vault": scope})
+
+
+def _empty(connection: sa.Connection, scopes: Sequence[str]) -> None:
+    for statement in (_EMPTY, _EMPTY_HISTORY):
+        connection.execute(statement, {"keys": scopes})
 
 
 def _microseconds(seconds: float) -> int:
@@ -169,14 +190,17 @@ class Vaults:
             if not connection.scalars(_EXPIRED, {"now": now()}).all():
                 return False
             expired = connection.scalars(_DROP_EXPIRED, {"now": now()}).all()
-            connection.execute(_EMPTY, {"keys": expired})
+            _empty(connection, expired)
         return bool(expired)
 
     def _drop_some_lapsed(self) -> bool:
-        """The same, for tokens that expire by themselves."""
+        """The same, for tokens and history that expire by themselves."""
         with self.database.begin() as connection:
             at = {"now": now()}
-            return bool(connection.scalars(_LAPSED, at).all() and connection.execute(_DROP_LAPSED, at).rowcount)
+            return any(
+                connection.scalars(lapsed, at).all() and connection.execute(drop, at).rowcount
+                for lapsed, drop in ((_LAPSED, _DROP_LAPSED), (_OLD_HISTORY, _DROP_OLD_HISTORY))
+            )
 
 
 class Vault:
@@ -186,16 +210,40 @@ class Vault:
     """
 
     def __init__(self, owner: Vaults, scope: str, ttl: float | None, life: Life | None = None) -> None:
-        self._owner, self._keys, self._scope, self._ttl, self._life = owner, owner.keys, scope, ttl, life
+        self._owner, self._keys, self.scope, self._ttl, self._life = owner, owner.keys, scope, ttl, life
+
+    @property
+    def lifetime(self) -> int:
+        """The microseconds for which a message that is redacted now is remembered, unless the vault ends sooner."""
+        return min(self._life) if self._life else _microseconds(max(self._ttl or 0, _SHORTEST_HISTORY))
+
+    def stamp(self) -> tuple[int, int] | None:
+        """Changes whenever a token goes before its time. The first number changes only if the value goes with it."""
+        with self._owner.database.begin(durable=False) as connection:
+            row = connection.execute(_STAMP, self._where()).first()
+        return (row.epoch, row.consumptions) if row else None
+
+    def expiries(self, tokens: Collection[str]) -> dict[str, int | None]:
+        """Of those tokens that are here. None for one that lasts as long as the vault."""
+        if not tokens:
+            return {}
+        with self._owner.database.begin(durable=False) as connection:
+            return {row.token: row.expires_at for row in rows_for(connection, _EXPIRIES, tokens, **self._where())}
+
+    def renew(self) -> None:
+        """As if a value had been redacted just now. Tokens that expire by themselves go by their own use."""
+        if not self._life:
+            with self._owner.database.begin(durable=False) as connection:
+                self._renew(connection)
 
     def _where(self) -> dict[str, Any]:
-        return {"vault": self._scope, "now": now()}
+        return {"vault": self.scope, "now": now()}
 
     def _by_tag(self, values: Iterable[str]) -> dict[str, str]:
-        return {self._keys.digest("vault tag", self._scope, value).hex()[:32]: value for value in values}
+        return {self._keys.digest("vault tag", self.scope, value).hex()[:32]: value for value in values}
 
     def _decrypted(self, rows: Iterable[_Row]) -> dict[str, str]:
-        return {token: self._keys.decrypt(data, self._scope, token) for token, data, *_ in rows}
+        return {token: self._keys.decrypt(data, self.scope, token) for token, data, *_ in rows}
 
     def added_since(self, version: int) -> tuple[dict[str, str], int]:
         """The values that spread, by token, and the version to ask with the next time. Since 0 is all of them."""
@@ -206,7 +254,7 @@ class Vault:
     def values_of(self, tokens: Collection[str]) -> dict[str, str]:
         """Of those tokens that are here. Nothing is recorded, so the values must not leave the gateway."""
         with self._owner.database.begin(durable=False) as connection:
-            return self._decrypted(_rows(connection, _READ, tokens, **self._where()))
+            return self._decrypted(rows_for(connection, _READ, tokens, **self._where()))
 
     def issue(self, values: Values, present: Container[str], doubtful: Container[str] = ()) -> dict[str, str]:
         """Each value's token. All but the `doubtful` values spread from now on."""
@@ -218,29 +266,29 @@ class Vault:
         # The call's audit record follows, and its sync takes this commit to disk too.
         with database.begin(durable=False) as connection:
             if connection.execute(_DROP_IF_EXPIRED, where).first():
-                connection.execute(_EMPTY, {"keys": [self._scope]})
+                _empty(connection, [self.scope])
                 self._owner.needs_scrub = True
             version = self._renew(connection)
             for _ in range(_MOST_COLLISIONS):
-                entries = _rows(connection, _BY_TAG, unissued, **where)
+                entries = rows_for(connection, _BY_TAG, unissued, **where)
                 # A token that was consumed or has expired never comes back. Its value goes on under a new one.
                 if spent := {entry.tag: entry.version for entry in entries if entry.is_spent}:
                     spreading.update(tag for tag, since in spent.items() if since != _DOUBTFUL)
-                    _rows(connection, _REMOVE, spent)
+                    rows_for(connection, _REMOVE, spent)
                     self._owner.needs_scrub = True
                 kept = {entry.tag: entry for entry in entries if not entry.is_spent}
                 confirmed = [tag for tag in kept.keys() & spreading if kept[tag].version == _DOUBTFUL]
-                _rows(connection, _SPREAD, confirmed, since=version)
+                rows_for(connection, _SPREAD, confirmed, since=version)
                 tokens |= {unissued.pop(tag): entry.token for tag, entry in kept.items()}
-                _rows(connection, _REISSUE, kept if self._life else (), now=issued_at, until=until)
+                rows_for(connection, _REISSUE, kept if self._life else (), now=issued_at, until=until)
                 if not unissued:
                     return tokens
                 # A row whose token is taken is left out, and the next round sees that.
                 rows = []
                 for tag, value in unissued.items():
                     token, since = new_token(values[value], present), version if tag in spreading else _DOUBTFUL
-                    encrypted = self._keys.encrypt(value, self._scope, token)
-                    rows.append((self._scope, token, tag, encrypted, since, False, issued_at, until, None))
+                    encrypted = self._keys.encrypt(value, self.scope, token)
+                    rows.append((self.scope, token, tag, encrypted, since, False, issued_at, until, None))
                 database.add_rows_within(connection.connection, {vault_entries.name: rows})
         raise StoreError("the vault could not issue a token")
 
@@ -255,12 +303,12 @@ class Vault:
         if not values:
             return
         with self._owner.database.begin() as connection:
-            self._confirm(connection, _rows(connection, _BY_TAG, self._by_tag(values), **self._where()))
+            self._confirm(connection, rows_for(connection, _BY_TAG, self._by_tag(values), **self._where()))
 
     def _confirm(self, connection: sa.Connection, entries: Iterable[_Row]) -> None:
         tags = [entry.tag for entry in entries if entry.version == _DOUBTFUL]
-        if tags and (version := connection.scalar(_ADVANCE, {"vault": self._scope})):
-            _rows(connection, _SPREAD, tags, since=version)
+        if tags and (version := connection.scalar(_ADVANCE, {"vault": self.scope})):
+            rows_for(connection, _SPREAD, tags, since=version)
 
     def _lock(self, connection: sa.Connection) -> None:
         if not self._owner.database.is_sqlite:
@@ -269,11 +317,11 @@ class Vault:
     def mark_sent(self, tokens: Collection[str], party: str) -> None:
         with self._owner.database.begin(durable=False) as connection:
             self._lock(connection)
-            _rows(connection, _MARK_SENT, tokens, party=party, **self._where())
+            rows_for(connection, _MARK_SENT, tokens, party=party, **self._where())
 
     def sent_among(self, tokens: Collection[str], party: str) -> set[str]:
         with self._owner.database.begin(durable=False) as connection:
-            return {token for (token,) in _rows(connection, _SENT, tokens, party=party, **self._where())}
+            return {token for (token,) in rows_for(connection, _SENT, tokens, party=party, **self._where())}
 
     @contextmanager
     def redeem(
@@ -284,13 +332,15 @@ class Vault:
             connection = transaction.connection
             if consume:
                 self._lock(connection)
-            rows = _rows(connection, _CONSUME if consume else _READ, tokens, **self._where())
+            rows = rows_for(connection, _CONSUME if consume else _READ, tokens, **self._where())
             values = self._decrypted(rows)
             yield values
+            if rows and consume:
+                connection.execute(_COUNT_CONSUMPTION, {"vault": self.scope})
             if rows and self._life:
                 until = now() + self._life.unused
                 self._renew(connection)
-                _rows(connection, _PROLONG, [row.tag for row in rows], until=until, retention=self._life.retention)
+                rows_for(connection, _PROLONG, [row.tag for row in rows], until=until, retention=self._life.retention)
             if spread:
                 self._confirm(connection, rows)
             transaction.entries.append(entry(values))

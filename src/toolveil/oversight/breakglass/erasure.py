@@ -13,12 +13,15 @@ from toolveil.detect.phrases import Phrases, comparable
 from toolveil.errors import Blocked, Conflict
 from toolveil.oversight.breakglass.originals import JOINED, Scope
 from toolveil.payload import Payload, jsontext
+from toolveil.pipeline.history.records import Record
 from toolveil.pipeline.review_queue import Queue
 from toolveil.placeholders import token_category
 from toolveil.store import Store
 from toolveil.store.chain import Entry
+from toolveil.store.history import rewrite_history
 from toolveil.store.notes import Notes
 from toolveil.store.tables import audit_originals, audit_records, audit_values, notes, same_place, vault_entries
+from toolveil.store.vault import start_epoch
 
 _PLACES_PER_RECORD = 1000
 _PLACE = (audit_originals.c.chain, audit_originals.c.seq, audit_originals.c.position)
@@ -40,9 +43,12 @@ def erase(store: Store, account: str, scope: Scope, detail: Mapping[str, Any]) -
     if not scope.person or scope.call_id or scope.since is not None or scope.until is not None:
         return Erased(originals)
     mentions = _finder(scope.person)
+    tokens = _erase_vault_entries(store, account, set(scope.tags(store.keys)))
+    erased = set(tokens)
+    rewrite_history(store.database, store.keys, lambda text: Record.read(text).without(erased, mentions).written())
     return Erased(
         originals,
-        _erase_vault_entries(store, account, set(scope.tags(store.keys))),
+        len(tokens),
         _erase_held_calls(store, account, mentions),
         _erase_notes(store, account, mentions),
     )
@@ -88,7 +94,7 @@ def _finder(person: Mapping[str, str]) -> Callable[[Any], bool]:
     return mentions
 
 
-def _erase_vault_entries(store: Store, account: str, tags: set[str]) -> int:
+def _erase_vault_entries(store: Store, account: str, tags: set[str]) -> list[str]:
     """A vault's index is its own, so every entry is read. The trail tells which tokens are this account's."""
     keys, entry, value = store.keys, vault_entries.c, audit_values.c
     with store.database.begin() as connection:
@@ -104,9 +110,11 @@ def _erase_vault_entries(store: Store, account: str, tags: set[str]) -> int:
         for start in range(0, len(theirs), _PLACES_PER_RECORD):
             part = [token for _, token in theirs[start : start + _PLACES_PER_RECORD]]
             tokens.update(connection.scalars(used.where(value.placeholder.in_(part))))
-    ours = [(entry.scope == scope) & (entry.token == token) for scope, token in theirs if token in tokens]
+    ours = [(scope, token) for scope, token in theirs if token in tokens]
     with store.database.begin() as connection:
-        return sum(connection.execute(vault_entries.delete().where(condition)).rowcount for condition in ours)
+        start_epoch(connection, (scope for scope, _ in ours))
+        deletion = vault_entries.delete()
+        return [t for s, t in ours if connection.execute(deletion.where(entry.scope == s, entry.token == t)).rowcount]
 
 
 def _erase_held_calls(store: Store, account: str, mentions: Callable[[Any], bool]) -> int:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from toolveil.errors import ConfigError
 from toolveil.oversight.breakglass.erasure import Erased, erase_originals
 from toolveil.oversight.breakglass.grants import drop_expired_grants
@@ -11,10 +13,11 @@ from toolveil.store import Store
 from toolveil.store.chain import Entry
 from toolveil.store.keys import make_audit_key
 from toolveil.store.tables import audit_records, notes, now, vault_entries
+from toolveil.store.vault import start_epoch
 
 
 def apply_retention(store: Store, days: float | None) -> Erased:
-    """Delete expired held calls and grants and, with `days`, every account's older originals, notes and MCP tokens."""
+    """Delete expired held calls and grants and, with `days`, every account's older originals, notes and tokens."""
     held_calls = Queue(store).expire()
     drop_expired_grants(store)
     if days is None:
@@ -26,7 +29,9 @@ def apply_retention(store: Store, days: float | None) -> Erased:
     with store.database.begin() as connection:
         old_notes = connection.execute(notes.delete().where(notes.c.at < cutoff)).rowcount
         # These expire by themselves, but may be from before the period was set.
-        tokens = connection.execute(vault_entries.delete().where(vault_entries.c.issued_at < cutoff)).rowcount
+        is_old = vault_entries.c.issued_at < cutoff
+        start_epoch(connection, connection.scalars(sa.select(vault_entries.c.scope).where(is_old).distinct()))
+        tokens = connection.execute(vault_entries.delete().where(is_old)).rowcount
     if originals or old_notes or tokens:
         store.vaults.scrub()
     return Erased(originals, tokens, held_calls, old_notes)

@@ -67,6 +67,14 @@ CREATE TABLE grants (
 	PRIMARY KEY (id)
 );
 
+CREATE TABLE history (
+	scope TEXT NOT NULL,
+	"key" TEXT NOT NULL,
+	encrypted BLOB NOT NULL,
+	expires_at BIGINT NOT NULL,
+	PRIMARY KEY (scope, "key")
+);
+
 CREATE TABLE notes (
 	id TEXT NOT NULL,
 	account TEXT NOT NULL,
@@ -141,7 +149,7 @@ CREATE TABLE vault_entries (
 
 CREATE TABLE vaults (
 	scope TEXT NOT NULL,
-	expires_at BIGINT NOT NULL, version BIGINT DEFAULT '1' NOT NULL,
+	expires_at BIGINT NOT NULL, version BIGINT DEFAULT '1' NOT NULL, epoch BIGINT DEFAULT '0' NOT NULL, consumptions BIGINT DEFAULT '0' NOT NULL,
 	PRIMARY KEY (scope)
 );
 
@@ -167,6 +175,8 @@ CREATE INDEX ix_audit_records_at ON audit_records (at);
 
 CREATE INDEX ix_audit_records_call_id ON audit_records (call_id);
 
+CREATE INDEX ix_history_expires_at ON history (expires_at);
+
 CREATE INDEX ix_reviews_expires_at ON reviews (expires_at);
 
 CREATE INDEX ix_vault_entries_expires_at ON vault_entries (expires_at);
@@ -175,4 +185,4 @@ CREATE INDEX ix_vault_entries_version ON vault_entries (scope, version);
 
 CREATE INDEX ix_vaults_expires_at ON vaults (expires_at);
 
-INSERT INTO alembic_version VALUES ('0007');
+INSERT INTO alembic_version VALUES ('0008');

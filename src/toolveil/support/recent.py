@@ -1,4 +1,4 @@
-"""What a connection remembers of the messages that have passed."""
+"""What a long-lived process remembers of the messages that have passed."""
 
 import threading
 from collections import OrderedDict
@@ -7,26 +7,27 @@ from typing import Any, Generic, TypeVar
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-# In characters, for each `Recent`.
+# In characters.
 _ROOM = 8 << 20
 _COST_OF_AN_ENTRY = 200
 
 
 class Recent(Generic[Key, Value]):
-    """A mapping that forgets its oldest entries, since a connection can last for months."""
+    """A mapping that forgets its oldest entries, to stay within its room."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int | None = None) -> None:
+        self._room = room or _ROOM
         self._entries: OrderedDict[Key, tuple[Value, int]] = OrderedDict()
         self._size = 0
         self._changing = threading.Lock()
 
-    def put(self, key: Key, value: Value) -> None:
-        size = len(str(key)) + len(str(value)) + _COST_OF_AN_ENTRY
+    def put(self, key: Key, value: Value, size: int | None = None) -> None:
+        size = (len(str(key)) + len(str(value)) if size is None else size) + _COST_OF_AN_ENTRY
         with self._changing:
             self._size += size - self._entries.get(key, (None, 0))[1]
             self._entries[key] = value, size
             self._entries.move_to_end(key)
-            while self._size > _ROOM and len(self._entries) > 1:
+            while self._size > self._room and len(self._entries) > 1:
                 self._size -= self._entries.popitem(last=False)[1][1]
 
     def get(self, key: Key) -> Value | None:
