@@ -15,6 +15,7 @@ NOT_RUN = [
     ("docs/getting-started.md", "pip install", "installs packages; .ci/wheel installs the wheel"),
     ("docs/concepts.md", "sequenceDiagram", "is a diagram"),
     ("docs/llm.md", "ollama serve", "needs Ollama, llama.cpp, vLLM and a model for each"),
+    ("docs/proxy.md", "api.openai.com", "needs a provider; tests/proxy/ runs it with a scripted one"),
     ("docs/deployment.md", "docker compose", "needs a Docker engine"),
     ("docs/performance.md", "eval/bench.sh", "installs Presidio, and takes minutes"),
 ]

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 import typer
 
-from toolveil.cli import audit, breakglass, doctor, evaluate, keys, mcp, policy, redact, review, serve, trail
+from toolveil.cli import audit, breakglass, doctor, evaluate, keys, mcp, policy, proxy, redact, review, serve, trail
 from toolveil.errors import ToolveilError
 
 _BAD_USAGE = 2
@@ -33,6 +33,7 @@ app.command()(redact.redact)
 app.command("eval")(evaluate.evaluate)
 app.command()(doctor.doctor)
 app.command()(serve.serve)
+app.command()(proxy.proxy)
 app.command(context_settings={"allow_interspersed_args": False})(mcp.mcp)  # options after the command are the server's
 app.add_typer(policy.app, name="policy")
 app.add_typer(keys.app, name="keys")

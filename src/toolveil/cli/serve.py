@@ -18,10 +18,20 @@ if TYPE_CHECKING:
     from toolveil.hosting.host import Host
 
 
+HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+WorkersOption = Annotated[int, typer.Option(min=1, help="Processes that answer requests; at most one a core.")]
+
+
+def need_server_extra(*modules: str) -> None:
+    for module in modules:
+        if not find_spec(module):
+            raise ConfigError(f"this command needs toolveil's server extra ({module} is missing)")
+
+
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: HostOption = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    workers: Annotated[int, typer.Option(min=1, help="Processes that answer requests; at most one a core.")] = 1,
+    workers: WorkersOption = 1,
     policy: PolicyOption = None,
     policies: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Accounts' own policies, as DIR/ACCOUNT/SLUG.toml.")
@@ -31,9 +41,7 @@ def serve(
     access_log: Annotated[bool, typer.Option(help="Log each request's route, status, time and key id.")] = True,
 ) -> None:
     """Run the HTTP service and the web console."""
-    for module in ("fastapi", "prometheus_client", "uvicorn"):
-        if not find_spec(module):
-            raise ConfigError(f"the service needs toolveil's server extra ({module} is missing)")
+    need_server_extra("fastapi", "prometheus_client", "uvicorn")
     from toolveil.hosting import launch
 
     options = launch.Options(host, port, workers, policy, policies, access_log)

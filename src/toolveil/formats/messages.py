@@ -122,6 +122,12 @@ def put(item: dict[str, Any], base: Path, piece: Piece, value: Any) -> None:
     holder.update(members)
 
 
+def tool_results_in(item: dict[str, Any]) -> list[dict[str, Any]]:
+    if item.get("role") in ("tool", "function") or _type(item).endswith("_call_output"):
+        return [item]
+    return [part for _, part in _objects(item.get("content"), ()) if _type(part) == "tool_result"]
+
+
 def value_at(value: Any, path: Path) -> Any:
     for step in path:
         value = value[step]

@@ -14,6 +14,7 @@ from toolveil.call import SanitizedCall
 from toolveil.errors import Blocked, Held, NotFound
 from toolveil.formats.calls import read_call
 from toolveil.formats.outcomes import outcome_json
+from toolveil.hosting.wire import public_reason
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Request as CallRequest
 from toolveil.pipeline.steps import Pipeline
@@ -25,7 +26,7 @@ from toolveil.server.messages import RedactedMessages, redact_messages, restore_
 from toolveil.server.monitoring import metrics_of
 from toolveil.server.service import service_of
 from toolveil.server.waiting import for_caller, run_steps
-from toolveil.server.wire import invalid, json_body, public_reason, read_body, reply
+from toolveil.server.wire import invalid, json_body, read_body, reply
 from toolveil.session import Session
 from toolveil.store.api_keys import ApiKey
 from toolveil.support.tracing import TRACEPARENT, continue_trace

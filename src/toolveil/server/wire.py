@@ -1,19 +1,18 @@
 """JSON in and out. FastAPI's own reading respells numbers, accepts duplicate keys and quotes the input in errors."""
 
-import json
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Response
 from pydantic import BaseModel, ValidationError
 
-from toolveil.errors import Blocked, Cause, Held
+from toolveil.errors import Blocked, Held
+from toolveil.hosting.wire import FAULT_STATUS, parsed, public_reason
 from toolveil.payload import jsontext
 
 Body = TypeVar("Body", bound=BaseModel)
 
 _MOST_PROBLEMS = 10
-_FAULT_STATUS = {Cause.STORE: 503, Cause.LLM_UNAVAILABLE: 503, Cause.LLM_REPLY: 500, Cause.INTERNAL: 500}
 
 
 def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -22,16 +21,11 @@ def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = N
     )
 
 
-def public_reason(blocked: Blocked) -> str:
-    """A database's error names hosts and users, and is for the log."""
-    return "the database is unavailable" if blocked.cause is Cause.STORE else blocked.reason
-
-
 def refusal(blocked: Blocked) -> Response:
     """The error reply for a request that the gateway did not let through."""
     content = {"detail": public_reason(blocked), "cause": blocked.cause}
     content |= {"id": blocked.call_id} if blocked.call_id else {}
-    status = 409 if isinstance(blocked, Held) else _FAULT_STATUS.get(blocked.cause, 422)
+    status = 409 if isinstance(blocked, Held) else FAULT_STATUS.get(blocked.cause, 422)
     return reply(content, status, {"Retry-After": "1"} if status == 503 else None)
 
 
@@ -44,7 +38,10 @@ class Document(dict[str, Any]):
 
 def read_body(data: bytes, model: type[Body]) -> tuple[Body, Document]:
     """The body as checked, and as sent. Raises the 422 for it otherwise."""
-    members, _, sources = _parsed(data)
+    try:
+        members, _, sources = parsed(data, "messages")
+    except ValueError as error:
+        raise invalid(str(error), kind="json_invalid") from None
     body, document = _checked(members, model), Document(members)
     document.sources = sources
     return body, document
@@ -52,18 +49,6 @@ def read_body(data: bytes, model: type[Body]) -> tuple[Body, Document]:
 
 def invalid(message: str, *place: str | int, kind: str = "value_error") -> HTTPException:
     return HTTPException(422, [{"loc": ["body", *place], "msg": message, "type": kind}])
-
-
-def _parsed(data: bytes) -> tuple[Any, dict[str, str], list[str]]:
-    try:
-        return jsontext.loads_with_sources(data.decode("utf-8-sig"), "messages")
-    except UnicodeDecodeError:
-        problem = "the body is not UTF-8 text"
-    except json.JSONDecodeError as error:
-        problem = f"the body is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})"
-    except Blocked as blocked:
-        problem = blocked.reason
-    raise invalid(problem, kind="json_invalid")
 
 
 def _checked(document: Any, model: type[Body]) -> Body:
