@@ -39,7 +39,7 @@ def redact_messages(
     """Raises `Blocked` if any piece may not go on. Only `/v1/guard` honours `observe`, and reports spans."""
     turn = Turn(pipeline, memory, "message", may_observe=is_guard, trace_id=trace_id)
     for index, (message, source) in enumerate(zip(body["messages"], body.sources, strict=True)):
-        turn.add(_ALWAYS_THERE | message, ("messages", index), source)
+        turn.add(_ALWAYS_THERE | message, ("messages", index), source, may_be_new=index == len(body.sources) - 1)
     yield from turn.redact(is_first=is_first)
     counts = Counter(find[:2] for sent in turn.sent for find in sent.finds) + turn.reader.corrected
     spans = [

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from toolveil.call import Finding, SanitizedCall
 from toolveil.detect.known import spreads
-from toolveil.errors import Cause
-from toolveil.payload import Path
+from toolveil.errors import Blocked, Cause
+from toolveil.payload import Path, Payload
 from toolveil.payload.fields import show_path
 from toolveil.payload.splice import range_as_sent
 from toolveil.pipeline.decide import Decision
@@ -64,6 +64,21 @@ class Reader:
             if isinstance(outcome, Wait):
                 self.corrected.update((finding.category, finding.action) for finding in call.findings)
                 self.corrected.subtract((span.category, action) for span, action, _ in redaction.decisions)
+
+    def would_find_more(self, form: Form, record: Record) -> bool:
+        """Whether a piece, as it was sent, holds a value that is known by now and must not pass."""
+        piece = form.piece._replace(value=form.value_after(record.delta)) if record.delta else form.piece
+        is_call = self._is_call(form)
+        request = self._template(piece.tool, piece.value) if is_call else self._template(MESSAGES, assembled([piece]))
+        judge = self._pipeline.judges.of(request)
+        if piece.media or judge.tool.bypass:
+            return False
+        try:
+            scan = judge.scan(Payload(request.arguments))
+        except Blocked:  # it was only observed
+            return False
+        scan.add(self._memory.recall().detect(scan))
+        return any(decision.action != "passed" for decision in judge.decide(scan, self._memory.declared))
 
     def _is_call(self, form: Form) -> bool:
         return not self._is_prompt and form.piece.tool not in ("", MESSAGES)

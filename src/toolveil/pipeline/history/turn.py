@@ -48,6 +48,7 @@ class _Unsent:
     item: dict[str, Any]
     base: Path
     key: tuple[Any, ...]
+    may_be_new: bool
     # Each piece, with its place. A request's other members have none.
     forms: list[tuple[Form, bytes | None]] = field(default_factory=list)
 
@@ -78,17 +79,23 @@ class Turn:
         self._recent, self._now = pipeline.recollections.messages, now()
         self._stamp = (self.ledger.key("stamp", b""), memory.stamp)
 
-    def add(self, item: dict[str, Any], base: Path, source: str, *, is_message: bool = True) -> None:
-        """`source` is the JSON that `item` was read from. `item` is changed in place, if it is not known by that."""
+    def add(
+        self, item: dict[str, Any], base: Path, source: str, *, is_message: bool = True, may_be_new: bool = False
+    ) -> None:
+        """`source` is the JSON that `item` was read from. `item` is changed in place, if it is not known by that.
+
+        A client that keeps no history may say the same again. So a message that `may_be_new` is not taken for an old
+        one if it holds a value that has been learned since.
+        """
         context = self.context if is_message else b""
         key = (self._stamp, base, hashlib.sha256(context + source.encode()).digest())
-        sent = self._recent.get(key)
+        sent = None if may_be_new else self._recent.get(key)
         if is_message:
             self._messages.append((len(self.sent), item))
             if not self.opening and is_from_model(item):
                 self.opening = context
         if not sent or sent.until <= self._now:
-            unsent = _Unsent(len(self.sent), item, base, key)
+            unsent = _Unsent(len(self.sent), item, base, key, may_be_new)
             for piece in self._pieces(item, base):
                 unsent.forms.append((form := self.form_of(piece), context if is_message else None))
                 if not piece.is_reply:
@@ -120,6 +127,9 @@ class Turn:
         old, echoes = ({}, {}) if is_first else self.ledger.look_up(asked, with_echoes=self._is_prompt)
         for form, (record, _) in old.items():
             self._memory.learn_again(form.values_in(record))
+        for form in (form for unsent in self._unsent if unsent.may_be_new for form, _ in unsent.forms):
+            if form in old and self.reader.would_find_more(form, old[form][0]):
+                del old[form]
         if has_old_tokens or any(record.tokens for record, _ in old.values()):
             self.ledger.vault.renew()
         results = self.reader.results
