@@ -12,10 +12,16 @@ def bench(*arguments):
 
 
 def test_it_prints_tables_and_leaves_nothing_behind(tmp_path):
-    done = bench("library", "trail", "--scratch", tmp_path)
+    done = bench("library", "trail", "proxy", "guard", "--scratch", tmp_path)
     assert done.returncode == 0, done.stderr
     assert "Without `--data`" in done.stdout
-    for row in ("20 rows of 5 fields", "`audit verify`", "Console: one call"):
+    for row in (
+        "20 rows of 5 fields",
+        "`audit verify`",
+        "Console: one call",
+        "Turn 5",
+        "One line, with 600 values in the vault",
+    ):
         assert f"\n| {row} | " in done.stdout
     assert not list(tmp_path.iterdir())  # which is also where the user's own state folder would be
 

@@ -11,7 +11,21 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from bench import adapters, cores, doors, library, memory, proxy, report, routes, scaling, start, targets, trail
+from bench import (
+    adapters,
+    conversations,
+    cores,
+    doors,
+    library,
+    memory,
+    proxy,
+    report,
+    routes,
+    scaling,
+    start,
+    targets,
+    trail,
+)
 from bench.measure import BenchmarkError
 from bench.plan import QUICK, Plan, Sizes
 from toolveil import ToolveilError
@@ -27,6 +41,8 @@ SECTIONS = {
     "commands": doors.commands,
     "http": routes.http,
     "mcp": proxy.mcp,
+    "proxy": conversations.proxy,
+    "guard": conversations.guard,
     "adapters": adapters.adapters,
     "scaling": scaling.scaling,
     "cores": cores.cores,

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from http.client import HTTPConnection
 from typing import Any
 
@@ -49,13 +49,17 @@ def new_key(account: str = "default", *roles: str) -> str:
     return run("keys", "create", f"--account={account}", "--holder=bench", *options)[1].strip()
 
 
+def service(*options: str) -> AbstractContextManager[int]:
+    # The default limit would end the run; this one costs the same to check.
+    return listening("serve", "--rate-limit=100000000", *options)
+
+
 @contextmanager
-def service(*options: str) -> Iterator[int]:
-    """The port of a running `toolveil serve`."""
+def listening(*arguments: str) -> Iterator[int]:
+    """The port of a running `toolveil serve` or `toolveil proxy`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    # The default limit would end the run; this one costs the same to check.
-    command = [*TOOLVEIL, "serve", f"--port={port}", "--rate-limit=100000000", *options]
+    command = [*TOOLVEIL, *arguments, f"--port={port}"]
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as process:
         try:
             while process.poll() is None:

@@ -47,7 +47,7 @@ def _rewritten(value):
         return int(value) if isinstance(value, float) else value.strip() if isinstance(value, str) else value
     if isinstance(value.get("arguments"), str):
         value = value | {"arguments": json.dumps(_rewritten(json.loads(value["arguments"])), separators=(",", ":"))}
-    return {key: _rewritten(value[key]) for key in reversed(value)}
+    return {key: _rewritten(value[key]) for key in reversed(value)} | ({"multiline": False} if "n" in value else {})
 
 
 def test_a_reply_is_known_when_the_agent_has_written_its_json_anew(agent, provider):
@@ -169,15 +169,18 @@ def test_a_response_that_is_fetched_later_is_judged_too(proxy, provider):
         assert (RESPONSES.text(reply).startswith(text), RESPONSES.calls(reply)) == (True, [])
 
 
-def test_a_compacted_history_keeps_its_tokens(proxy, provider):
+def test_a_compacted_history_keeps_its_tokens_under_its_own_credential(proxy, provider):
     def compact(seen):
         summary = {"type": "compaction", "id": "cmp_1", "encrypted_content": uuid4().hex}
         return as_json({"id": "resp_c", "output": [*seen.body["input"], summary]})
 
     provider.script = compact
     said = [{"type": "message", "role": "user", "content": EMAIL}]
-    output = proxy.http.post("/v1/responses/compact", json={"input": said}).json()["output"]
+    output = proxy.http.post(
+        "/v1/responses/compact", json={"input": said}, headers={"authorization": "Bearer key-one"}
+    ).json()["output"]
     assert Agent(proxy, RESPONSES).turn(*output, "Who?", reply=lambda token: [token]).text == EMAIL
+    assert tokens_in(Agent(proxy, RESPONSES, key="other").turn(*output, "Who?", reply=lambda token: [token]).text)
 
 
 def test_a_reply_that_the_user_interrupted_gives_no_value_away(proxy, provider, api):

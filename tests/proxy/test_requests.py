@@ -347,3 +347,12 @@ def test_a_client_that_hangs_up_ends_the_redaction(home):
 def test_what_stops_the_start(cli, options, problem):
     result = cli("proxy", *options, env={"TOOLVEIL_RULES_ONLY": "true"})
     assert (result.returncode, problem in result.stderr) == (2, True), result.stderr
+
+
+def test_only_what_a_provider_has_signed_passes_as_thinking(proxy, provider):
+    signed = {"type": "thinking", "thinking": "Hm.", "signature": SIGNATURE, "note": EMAIL}
+    said = [
+        {"role": "user", "content": [signed | {"thinking": EMAIL}]},
+        {"role": "assistant", "content": [signed, {"type": "thinking", "thinking": EMAIL}]},
+    ]
+    assert EMAIL not in json.dumps(Agent(proxy, MESSAGES).turn(*said).sent)

@@ -152,9 +152,8 @@ def _pieces(
     if kind == "compaction":
         summary = holder.get("encrypted_content") or holder.get("content")
         yield Piece(path, "", {"summary": summary}, is_reply, is_summary=True)
-    if kind in _DEFINITIONS or kind in _ENCRYPTED or (kind in _SIGNED and holder.get("signature")):
-        return
-    if is_part and kind and not _is_readable(holder):
+    opaque = _opaque_in(holder, is_reply)
+    if is_part and kind and not (opaque or _is_readable(holder)):
         in_media = True
         yield Piece(path, "", {key: holder[key] for key in holder if key not in _MARKERS}, is_reply, media=kind)
     tool, argument_keys = _call_in(holder, path, outer or {})
@@ -164,7 +163,11 @@ def _pieces(
     for key, value in holder.items():
         if key in argument_keys:
             yield Piece(path, key, value, is_reply, tool, is_json=key == "arguments" and isinstance(value, str))
-        elif key in _MARKERS or (key.isidentifier() and (value in (None, "", [], {}) or isinstance(value, bool))):
+        elif (
+            key in _MARKERS
+            or key in opaque
+            or (key.isidentifier() and (value in (None, "", [], {}) or isinstance(value, bool)))
+        ):
             continue
         elif isinstance(value, str):
             if (key in _IDS or (key == "name" and names_a_tool)) and _ID.fullmatch(value):
@@ -182,6 +185,15 @@ def _pieces(
             others[key] = value
     if others:
         yield Piece(path, "", others, is_reply)
+
+
+def _opaque_in(holder: dict[str, Any], is_reply: bool) -> tuple[str, ...]:
+    """The members that define tools, or that the provider has signed or encrypted."""
+    if (kind := _type(holder)) in _DEFINITIONS:
+        return "tools", "tool", "text", "reasoning"
+    if is_reply and kind in _SIGNED and holder.get("signature"):
+        return "thinking", "text", "content", "tool_changes", "signature"
+    return ("data",) if is_reply and kind in _ENCRYPTED else ()
 
 
 def _objects(value: Any, path: Path) -> list[tuple[Path, dict[str, Any]]]:

@@ -19,9 +19,6 @@ from toolveil.pipeline.steps import Pipeline
 from toolveil.policy.model import MESSAGES
 from toolveil.proxy.memory import RequestMemory
 
-# A run of digits can pass for a phone number, and the audit trail would then hash the id.
-_LETTERS = str.maketrans("0123456789", "ghijklmnop")
-
 
 class Outgoing:
     """A request's JSON text in parts: its members, and among them the items of the list that holds the messages."""
@@ -40,7 +37,7 @@ class Exchange:
     def __init__(self, pipeline: Pipeline, credential: str) -> None:
         self.pipeline, self._credential = pipeline, credential
         self.memory = RequestMemory(pipeline, self._learn_literals_like)
-        self.turn = Turn(pipeline, self.memory, "prompt", may_observe=True)
+        self.turn = Turn(pipeline, self.memory, "prompt", may_observe=True, credential=credential)
         self._judge = pipeline.judges.of(Request(MESSAGES, None, purpose="prompt"))
         self.is_observed = self._judge.tool.observe
         self.request: dict[str, Any] = {}
@@ -90,7 +87,7 @@ class Exchange:
 
     def _name(self, opening: bytes) -> None:
         """For the trail, which groups a conversation's records by this."""
-        self.memory.id = self.memory.id or "proxy_" + self.turn.ledger.key("name", opening)[:24].translate(_LETTERS)
+        self.memory.id = self.memory.id or "proxy_" + self.turn.ledger.key("name", opening)
 
     def _link_name(self, response_id: str) -> bytes:
         return hashlib.sha256(jsontext.dumps([self._credential, response_id]).encode()).digest()

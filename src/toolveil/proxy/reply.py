@@ -140,7 +140,7 @@ class Reply:
             values = [Value(token_category(t), t, memory.restored[t]) for t in set(tokens) if t in memory.restored]
             record = Record(
                 self.exchange.pipeline.recorder.policy_hash,
-                form.delta_to(undone),
+                [] if piece.is_summary else form.delta_to(undone),
                 [value.token for value in values],
                 form.places_of(values),
                 inherited=list(memory.granted) if piece.is_summary else (),

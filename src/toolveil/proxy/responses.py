@@ -112,10 +112,13 @@ class Responses(Api):
         position = event.get("output_index")
         self.is_over |= kind in (*_ENDS, "error")
         if isinstance(response := event.get("response"), dict):
-            earlier = self._finish_texts() if kind in _ENDS else []
+            has_output = bool(response.get("output"))
+            earlier, self._response = self._finish_texts() if kind in _ENDS else [], response
             await self.change_whole(response)
-            self._response = response
-            return [*earlier, *(self._never_done() if kind in _ENDS else []), event]
+            if kind in _ENDS:
+                return [*earlier, *self._never_done(), event]
+            # It repeats every tool's definition, and comes before the first token.
+            return [event] if has_output else None
         if subject == "response.output_item":
             return await self._item(step, event)
         if subject in _ARGUMENTS and position not in self._passing:

@@ -116,7 +116,8 @@ def _as_echoed(piece: Piece) -> Any:
 
 def _normalised(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _normalised(value[key]) for key in sorted(value) if value[key] is not None}
+        # Agents fill in defaults.
+        return {key: _normalised(item) for key, item in sorted(value.items()) if item is not None and item is not False}
     if isinstance(value, list):
         return list(map(_normalised, value))
     if isinstance(value, float):

@@ -54,7 +54,7 @@ class _Unsent:
 
 
 class Turn:
-    """`add` each message in order, and then `redact`. For a prompt, pieces of replies are known by `Ledger.keep`."""
+    """`add` each message in order, and then `redact`. Whoever relays the reply keeps its records in the `ledger`."""
 
     def __init__(
         self,
@@ -64,13 +64,14 @@ class Turn:
         *,
         may_observe: bool,
         trace_id: str = "",
-        context: bytes = b"",
+        credential: str = "",
     ) -> None:
         self._pipeline, self._memory, self._is_prompt = pipeline, memory, purpose == "prompt"
         template = partial(Request, trace_id=trace_id, purpose=purpose, may_observe=may_observe)
         self.reader = Reader(pipeline, memory, template, is_prompt=self._is_prompt)
         self.ledger = Ledger(pipeline, memory, f"{purpose} {may_observe}")
-        self.context = context
+        self._credential = credential
+        self.context = b""
         # The context at the model's first reply, which names the conversation.
         self.opening = b""
         self.sent: list[Sent] = []
@@ -107,6 +108,8 @@ class Turn:
             self.context = sent.context
 
     def form_of(self, piece: Piece) -> Form:
+        if piece.is_summary:  # it brings values back without holding them, and the provider knows it too
+            piece = piece._replace(value=[piece.value, self._credential])
         return Form(piece, is_echo=self._is_prompt and piece.is_reply)
 
     def _pieces(self, item: dict[str, Any], base: Path) -> list[Piece]:
@@ -165,6 +168,7 @@ class Turn:
             tokens += (*record.tokens, *record.inherited)
             finds += _at(form.piece.place, record.finds)
             is_encoded |= record.is_encoded
+            may_keep &= not form.piece.is_summary
             # Values that are not in the vault have to be taken from the message at every turn.
             may_keep &= all(
                 token and token_category(token) not in self._memory.unstored for _, token, *_ in record.places
