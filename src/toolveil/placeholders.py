@@ -4,7 +4,7 @@ import re
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Set
 
 from toolveil import categories
 from toolveil.policy import Style
@@ -52,8 +52,9 @@ def new_token(category: str, *taken: Container[str]) -> str:
             return token
 
 
-def tokens_written_in(text: str) -> set[str]:
-    return {f"[{name}]" for name, _ in WRITTEN_TOKEN.findall(text)}
+def tokens_written_in(text: str) -> Set[str]:
+    """In their order."""
+    return dict.fromkeys(f"[{name}]" for name, _ in WRITTEN_TOKEN.findall(text)).keys()
 
 
 def token_category(token: str) -> str:

@@ -165,3 +165,18 @@ def test_a_stream_with_nothing_to_change_keeps_its_bytes(proxy, provider):
         chunks = [b": keep-alive\n\n", *api.stream(api.whole([Think("Hm."), "Hello there."]), in_threes)]
         provider.script = lambda _, chunks=chunks: Raw(chunks)
         assert Agent(proxy, api, stream=True).send().content == b"".join(chunks)
+
+
+def test_items_that_share_an_id_and_calls_of_a_new_kind(proxy, provider):
+    def script(_):
+        whole = RESPONSES.whole(["One.", "Two.", Call("Read", {"a": 1}), Call("Read", {"a": 2})])
+        new = {"type": "write_file_call", "operation": {"path": "a", "content": "[EMAIL_0BADF00D]"}}
+        output = [
+            item | {"id": "same"} | ({"call_id": "same"} if "call_id" in item else {}) for item in whole["output"]
+        ]
+        return as_json(whole | {"output": [*output, new | {"call_id": "new"}]})
+
+    provider.script = script
+    reply = Agent(proxy, RESPONSES).send().json()
+    assert RESPONSES.text(reply).startswith("One.Two.[write_file] toolveil blocked")
+    assert [call[2] for call in RESPONSES.calls(reply)] == [{"a": 1}, {"a": 2}]

@@ -248,7 +248,7 @@ def test_a_process_that_starts_later_deletes_what_expired(database, make_gateway
 
 
 def test_a_running_process_deletes_what_expired(database, gateway, monkeypatch):
-    monkeypatch.setattr(vault, "_SECONDS_BETWEEN_PURGES", 0.02)
+    monkeypatch.setattr("toolveil.store.vaults._SECONDS_BETWEEN_PURGES", 0.02)
     token_for(gateway.session("chat", ttl=0.05))
     deadline = time.monotonic() + 20
     while rows(gateway, vault_entries.select()):

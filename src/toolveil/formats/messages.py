@@ -4,69 +4,12 @@ Whatever is in no piece belongs to the protocol, and must arrive as it is. Every
 nobody knows counts as text, and a part that nobody knows as one that cannot be read.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from toolveil.formats import names
 from toolveil.formats.calls import full_name
 from toolveil.payload import Path, check_depth
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-# Members of a request that set the model and its tools up.
-SETTINGS = _words("""
-    model tools functions tool_choice function_call response_format text output_config output_format mcp_servers
-    thinking reasoning include stream_options cache_control prompt_cache_options modalities audio betas container
-    max_tokens max_completion_tokens max_output_tokens n seed temperature top_p top_k logit_bias fallbacks
-    fallback_credit_token resumption thread diagnostics conversation
-""")
-# These are left alone only while they look like an id, a keyword or ciphertext.
-_IDS = _words("""
-    role type id call_id tool_call_id tool_use_id item_id file_id container_id tool_id caller_id approval_request_id
-    previous_response_id prompt_cache_key status phase execution namespace toolset_name tool_name
-    server_label server_name media_type detail format fingerprint signature thought_signature encrypted_content
-    encrypted_index encrypted_stdout reasoning_effort service_tier
-""")
-_ID = re.compile(r"[\w.:/+=|-]*+", re.ASCII)
-_MARKERS = _words("cache_control prompt_cache_breakpoint")
-# What the user is shown of a reply; its thinking is not.
-_SHOWN = _words("content text refusal")
-_TEXTS = _SHOWN | _words("output system instructions input thinking reasoning reasoning_content")
-_WRAPPERS = _words("tool_calls function custom function_call")
-_STRUCTURES = _WRAPPERS | _words("""
-    content output system summary source citations annotations caller prediction thinking_blocks
-    reasoning_details extra_content google provider_specific_fields image_url input_audio file
-""")
-_PART_LISTS = _words("content output system")
-
-_CALLS = _words("tool_use function_call custom_tool_call")
-# Tools that are built into the Responses API and run by the agent, with where their arguments are.
-_BUILT_IN = {
-    "shell_call": ("action",),
-    "local_shell_call": ("action",),
-    "apply_patch_call": ("operation",),
-    "computer_call": ("action", "actions"),
-    "tool_search_call": ("arguments",),
-}
-_DEFINITIONS = _words("""
-    additional_tools configuration_update tool_search_output mcp_list_tools mcp_tool_listing tool_addition tool_removal
-""")
-_SIGNED = _words("thinking reasoning.text compaction")
-_ENCRYPTED = _words("redacted_thinking reasoning.encrypted")
-_TEXT_PARTS = _words("message text output_text refusal")
-# The model writes these items, which have no role.
-_REPLY_ITEM = re.compile(r".*_call|reasoning|compaction|program|mcp_approval_request")
-_READABLE = re.compile(
-    r"message|(?:input_|output_|summary_|reasoning_)?text|refusal|thinking|reasoning|compaction(?:_trigger)?|fallback"
-    r"|(?:server_|mcp_)?tool_use|\w+_result|\w+_reference|browser_state|program(?:_output)?|mcp_approval_\w+"
-    r"|\w*code_execution_output|current_time_reminder|reasoning_deadline|(?!image_generation|video_read)\w+_call(?:_output)?"
-)
-_MEDIA_REFERENCES = _words("input_video_reference")
-_FILE_KEYS = _words("data file_data result")
-_FILE_URL = re.compile("data:(?!text/)")
 
 
 class Piece(NamedTuple):
@@ -101,7 +44,7 @@ class Piece(NamedTuple):
 
 
 def is_from_model(item: dict[str, Any]) -> bool:
-    return item.get("role") == "assistant" or bool(_REPLY_ITEM.fullmatch(_type(item)))
+    return item.get("role") == "assistant" or bool(names.REPLY_ITEM.fullmatch(_type(item)))
 
 
 def pieces_in(item: dict[str, Any], base: Path, *, is_reply: bool | None = None) -> list[Piece]:
@@ -155,30 +98,30 @@ def _pieces(
     opaque = _opaque_in(holder, is_reply)
     if is_part and kind and not (opaque or _is_readable(holder)):
         in_media = True
-        yield Piece(path, "", {key: holder[key] for key in holder if key not in _MARKERS}, is_reply, media=kind)
+        yield Piece(path, "", {key: holder[key] for key in holder if key not in names.MARKERS}, is_reply, media=kind)
     tool, argument_keys = _call_in(holder, path, outer or {})
     names_a_tool = bool(tool) or (bool(kind) and "role" not in holder) or holder.get("role") in ("tool", "function")
-    is_shown = is_reply and (kind in _TEXT_PARTS if kind else "role" in holder)
+    is_shown = is_reply and (kind in names.TEXT_PARTS if kind else "role" in holder)
     others = {}
     for key, value in holder.items():
         if key in argument_keys:
             yield Piece(path, key, value, is_reply, tool, is_json=key == "arguments" and isinstance(value, str))
         elif (
-            key in _MARKERS
+            key in names.MARKERS
             or key in opaque
             or (key.isidentifier() and (value in (None, "", [], {}) or isinstance(value, bool)))
         ):
             continue
         elif isinstance(value, str):
-            if (key in _IDS or (key == "name" and names_a_tool)) and _ID.fullmatch(value):
+            if (key in names.IDS or (key == "name" and names_a_tool)) and names.ID.fullmatch(value):
                 continue
-            if key in _TEXTS:
-                yield Piece(path, key, value, is_reply, is_shown=is_shown and key in _SHOWN)
-            elif not (in_media and (_FILE_URL.match(value) or (key in _FILE_KEYS and kind != "text"))):
+            if key in names.TEXTS:
+                yield Piece(path, key, value, is_reply, is_shown=is_shown and key in names.SHOWN)
+            elif not (in_media and (names.FILE_URL.match(value) or (key in names.FILE_KEYS and kind != "text"))):
                 others[key] = value
-        elif key in _STRUCTURES and (below := _objects(value, (*path, key))):
+        elif key in names.STRUCTURES and (below := _objects(value, (*path, key))):
             # The one object that a screenshot is, too.
-            is_part = key in _PART_LISTS and (isinstance(value, list) or key == "output")
+            is_part = key in names.PART_LISTS and (isinstance(value, list) or key == "output")
             for place, inner in below:
                 yield from _pieces(inner, place, is_reply, is_part=is_part, outer=holder, in_media=in_media)
         else:
@@ -189,11 +132,11 @@ def _pieces(
 
 def _opaque_in(holder: dict[str, Any], is_reply: bool) -> tuple[str, ...]:
     """The members that define tools, or that the provider has signed or encrypted."""
-    if (kind := _type(holder)) in _DEFINITIONS:
+    if (kind := _type(holder)) in names.DEFINITIONS:
         return "tools", "tool", "text", "reasoning"
-    if is_reply and kind in _SIGNED and holder.get("signature"):
+    if is_reply and kind in names.SIGNED and holder.get("signature"):
         return "thinking", "text", "content", "tool_changes", "signature"
-    return ("data",) if is_reply and kind in _ENCRYPTED else ()
+    return ("data",) if is_reply and kind in names.ENCRYPTED else ()
 
 
 def _objects(value: Any, path: Path) -> list[tuple[Path, dict[str, Any]]]:
@@ -207,22 +150,25 @@ def _is_readable(part: dict[str, Any]) -> bool:
     """An image's address is text, but what the model fetches from it is not."""
     if part["type"] == "document":
         return isinstance(source := part.get("source"), dict) and source.get("type") in ("text", "content")
-    return part["type"] not in _MEDIA_REFERENCES and bool(_READABLE.fullmatch(part["type"]))
+    return part["type"] not in names.MEDIA_REFERENCES and bool(names.READABLE.fullmatch(part["type"]))
 
 
 def is_call(item: dict[str, Any]) -> bool:
     """Whether an item or a part asks the agent to run a tool. The provider's own tools have run already."""
     kind, environment = _type(item), item.get("environment")
     is_hosted = item.get("execution") == "server" or (isinstance(environment, dict) and "container_id" in environment)
-    return kind in _CALLS or (kind in _BUILT_IN and not is_hosted)
+    is_like_one = kind.endswith("_call") and "call_id" in item and not names.BUILT_IN_ARGUMENTS.isdisjoint(item)
+    return kind in names.CALLS or ((kind in names.BUILT_IN or is_like_one) and not is_hosted)
 
 
 def _call_in(holder: dict[str, Any], path: Path, outer: dict[str, Any]) -> tuple[str, list[str]]:
     """The tool's full name and the members that hold its arguments, if this object is a call."""
-    if not (is_call(holder) or next((step for step in reversed(path) if isinstance(step, str)), "") in _WRAPPERS):
+    if not (is_call(holder) or next((step for step in reversed(path) if isinstance(step, str)), "") in names.WRAPPERS):
         return "", []
-    if (kind := _type(holder)) in _BUILT_IN:
-        return kind.removesuffix("_call"), [key for key in _BUILT_IN[kind] if holder.get(key) is not None]
+    if is_call(holder) and (kind := _type(holder)) not in names.CALLS:
+        return kind.removesuffix("_call"), [
+            key for key in holder if key in names.BUILT_IN_ARGUMENTS and holder[key] is not None
+        ]
     if not (isinstance(name := holder.get("name"), str) and name):
         return "", []
     key = "arguments" if "arguments" in holder else "input"

@@ -1,11 +1,16 @@
 """Ties a request's work to its caller: it joins the caller's trace, and stops when nobody waits for it any more."""
 
 import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
 
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolveil.support.deadline import Caller
 from toolveil.support.tracing import continue_trace
+
+Result = TypeVar("Result")
 
 # Most requests are answered by then, and need no task to watch over them.
 _SECONDS_UNWATCHED = 0.1
@@ -26,8 +31,7 @@ class FollowCaller:
         watching: list[asyncio.TimerHandle | asyncio.Task[None]] = []
 
         async def watch() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
+            await _hang_up(receive)
             caller.leave()
 
         async def receive_then_watch() -> Message:
@@ -42,3 +46,22 @@ class FollowCaller:
         finally:
             for watcher in watching:
                 watcher.cancel()
+
+
+async def until_hang_up(work: Coroutine[Any, Any, Result], receive: Receive) -> Result:
+    """Cancels the work and raises `ClientDisconnect` if the client hangs up first. The body must have been read."""
+    working, watching = asyncio.ensure_future(work), asyncio.ensure_future(_hang_up(receive))
+    try:
+        await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.gather(working, watching, return_exceptions=True)
+    if working.cancelled():
+        raise ClientDisconnect
+    return working.result()
+
+
+async def _hang_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

@@ -4,9 +4,8 @@ import asyncio
 import re
 import time
 import zlib
-from collections.abc import Coroutine
 from contextlib import aclosing, suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import httpx2
@@ -14,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from toolveil.errors import Cause
+from toolveil.hosting.callers import until_hang_up
 from toolveil.hosting.host import Host
 from toolveil.hosting.pipelines import DEFAULT
 from toolveil.pipeline.steps import Pipeline
@@ -72,7 +72,8 @@ class Proxy:
         answer = Answer(send, dialect)
         try:
             body = await self._body(request)
-            await _until_hang_up(self._relay(request, route, body, answer), receive)
+            # Cancelling it closes the connection to the provider, which then stops generating.
+            await until_hang_up(self._relay(request, route, body, answer), receive)
         except ClientDisconnect:
             answer.status = _CLIENT_LEFT
         except asyncio.CancelledError:  # only a server that is stopping cancels a request
@@ -144,22 +145,3 @@ class Proxy:
             (exchange := Exchange(pipeline, credential_in(headers, query))).follow(stored[1])
             return Responses(exchange), headers, b""
         return None, headers, b""
-
-
-async def _until_hang_up(work: Coroutine[Any, Any, None], receive: Receive) -> None:
-    """Cancelling the work closes the connection to the provider, which then stops generating."""
-
-    async def hang_up() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-
-    working, watching = asyncio.ensure_future(work), asyncio.ensure_future(hang_up())
-    try:
-        await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        working.cancel()
-        watching.cancel()
-        await asyncio.gather(working, watching, return_exceptions=True)
-    if working.cancelled():
-        raise ClientDisconnect
-    working.result()

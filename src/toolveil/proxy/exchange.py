@@ -2,12 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from toolveil.errors import Blocked
-from toolveil.formats.messages import SETTINGS, pieces_in, tool_results_in
+from toolveil.formats.messages import pieces_in, tool_results_in
+from toolveil.formats.names import SETTINGS
 from toolveil.hosting.wire import parsed
 from toolveil.payload import Kind, Path, Payload, jsontext
 from toolveil.pipeline.echoes import with_tokens
@@ -113,9 +114,9 @@ class Exchange:
                 return schema if isinstance(schema, dict) else None
         return None
 
-    def recall_spellings(self, tokens: set[str]) -> None:
+    def recall_spellings(self, tokens: Iterable[str]) -> None:
         """How the history wrote these tokens' values, so that a file gets each back as it had it."""
-        wanted = (tokens & self.memory.granted) - self._spelled
+        wanted = self.memory.granted.intersection(tokens) - self._spelled
         self._spelled |= wanted
         for (base, source), sent in zip(reversed(self._added), reversed(self.turn.sent), strict=True):
             if wanted and sent.is_encoded and (here := wanted.intersection(sent.tokens)):

@@ -67,6 +67,7 @@ class Reply:
         self.texts: dict[str, str] = {}
         self.is_waiting = False
         self._noted = 0
+        self._remembered: set[bytes] = set()
 
     async def restored(self, written: str) -> str:
         if written not in self.texts:
@@ -137,7 +138,12 @@ class Reply:
         records = []
         for piece, shown, undone, tokens in changes:
             form = turn.form_of(piece._replace(value=shown))
-            values = [Value(token_category(t), t, memory.restored[t]) for t in set(tokens) if t in memory.restored]
+            if form.digest in self._remembered:
+                continue
+            self._remembered.add(form.digest)
+            values = [
+                Value(token_category(t), t, memory.restored[t]) for t in dict.fromkeys(tokens) if t in memory.restored
+            ]
             record = Record(
                 self.exchange.pipeline.recorder.policy_hash,
                 [] if piece.is_summary else form.delta_to(undone),

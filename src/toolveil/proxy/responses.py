@@ -30,7 +30,8 @@ class Responses(Api):
         # The events that began each call, and the positions of the other items.
         self._held: dict[Any, Json] = {}
         self._passing: set[Any] = set()
-        self._settled: dict[Any, Json] = {}
+        # By its id, each call as the model wrote it and as the agent gets it.
+        self._judged: dict[str, tuple[Json, Json]] = {}
         self._owed: list[Json] = []
         self._response: Json = {}
         self._number = -1
@@ -78,18 +79,17 @@ class Responses(Api):
 
     async def _settle(self, item: Json, *, is_cut: bool = False) -> Json:
         """The item as the agent gets it. A call that must not run becomes the message that says why."""
-        name = (item.get("type"), item.get("call_id"), item.get("id"))
-        if any(name[1:]) and name in self._settled:
-            return self._settled[name]
-        if is_call(item):
-            if reason := await self.reply.judge(item, _ITEM, is_cut=is_cut or item.get("status") == "incomplete"):
-                self._owed += result_for(item, reason)
-                await self.reply.settle(item := notice_item(f"msg_{secrets.token_hex(24)}", reason), _ITEM)
-        elif item.get("role", "assistant") == "assistant":  # compacting also returns the user's own messages
-            await self.reply.settle(item, _ITEM)
-            if item.get("status") in _UNFINISHED:
-                return item
-        self._settled[name] = item
+        if not is_call(item):
+            if item.get("role", "assistant") == "assistant":  # compacting also returns the user's own messages
+                await self.reply.settle(item, _ITEM)
+            return item
+        id, written = str(item.get("call_id")), {key: item[key] for key in item if key not in ("id", "status")}
+        if id in self._judged and self._judged[id][0] == written:
+            return self._judged[id][1]
+        if reason := await self.reply.judge(item, _ITEM, is_cut=is_cut or item.get("status") == "incomplete"):
+            self._owed += result_for(item, reason)
+            await self.reply.settle(item := notice_item(f"msg_{secrets.token_hex(24)}", reason), _ITEM)
+        self._judged[id] = written, item
         return item
 
     async def change_event(self, event: Json) -> list[Json] | None:
@@ -152,9 +152,8 @@ class Responses(Api):
     def _never_done(self) -> list[Json]:
         """Calls that only the final response has shown whole."""
         held, self._held = self._held.values(), {}
-        items = ((event["item"], event) for event in held)
-        settled = ((self._settled.get((i.get("type"), i.get("call_id"), i.get("id"))), event) for i, event in items)
-        return [new for item, event in settled if item for new in events_for(item, event)]
+        judged = ((self._judged.get(str(event["item"].get("call_id"))), event) for event in held)
+        return [new for call, event in judged if call for new in events_for(call[1], event)]
 
     async def _delta(self, subject: str, event: Json) -> list[Json] | None:
         place = (event.get("output_index"), event.get("content_index"), subject)

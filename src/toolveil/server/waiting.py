@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import Request
-from starlette.requests import ClientDisconnect
 
 from toolveil.call import SanitizedCall
 from toolveil.errors import Blocked
+from toolveil.hosting.callers import until_hang_up
 from toolveil.pipeline.wait import Steps, Wait
 from toolveil.server.access import still_valid
 
@@ -36,16 +36,7 @@ def _advance(resume: Callable[[], Wait]) -> Wait | tuple[Any]:
 
 
 async def for_caller(request: Request, wait: Coroutine[Any, Any, SanitizedCall]) -> SanitizedCall:
-    """Gives up when the caller hangs up, so that no call is released to nobody. The body must have been read."""
-    waiting, hang_up = asyncio.ensure_future(wait), asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait((waiting, hang_up), return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        waiting.cancel()
-        hang_up.cancel()
-        await asyncio.gather(waiting, hang_up, return_exceptions=True)
-    if waiting.cancelled():
-        raise ClientDisconnect
-    approved = waiting.result()
+    """Gives up when the caller hangs up, so that no call is released to nobody."""
+    approved = await until_hang_up(wait, request.receive)
     await still_valid(request)  # a wait can outlast its key
     return approved

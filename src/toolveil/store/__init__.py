@@ -18,7 +18,7 @@ from toolveil.store.keys import ADVICE, Keyring, make_keys_if_absent
 from toolveil.store.private_keys import PrivateKeys
 from toolveil.store.schema import update_schema
 from toolveil.store.tables import store_facts
-from toolveil.store.vault import Vaults
+from toolveil.store.vaults import Vaults
 
 _FINGERPRINT = "secret_fingerprint"
 

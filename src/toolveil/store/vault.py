@@ -1,9 +1,8 @@
 """Tokens and their values, encrypted in the database, so that a session can outlive its process."""
 
-import threading
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
 
@@ -13,19 +12,12 @@ from toolveil.store.audit import AuditLog
 from toolveil.store.chain import Entry
 from toolveil.store.database import Database
 from toolveil.store.keys import Keyring
-from toolveil.store.sqlite_file import SECONDS_TO_WAIT
 from toolveil.store.tables import history, now, vault_entries, vaults
-from toolveil.support import forks
-from toolveil.support.logs import log
 
 DEFAULT_TTL = 3600
 MAX_TTL = 366 * 86400
 _SHORTEST_HISTORY = 86400
-_DAYS_UNUSED = 30
-_LONGEST_RETENTION = 36500  # days
-_SECONDS_BETWEEN_PURGES = 30
 _PARAMETERS_PER_QUERY = 5000
-_VAULTS_PER_PURGE = 500
 _MOST_COLLISIONS = 5
 # The version of an entry that is restored but does not spread: no session reads it as new.
 _DOUBTFUL = 0
@@ -55,23 +47,14 @@ _UNTIL = sa.bindparam("until", type_=sa.BigInteger)
 _REISSUE = _CHANGE.values(issued_at=sa.bindparam("now"), expires_at=_UNTIL)
 _LATEST = _entry.issued_at + sa.bindparam("retention", type_=sa.BigInteger)
 _PROLONG = _CHANGE.values(expires_at=sa.case((_LATEST < _UNTIL, _LATEST), else_=_UNTIL))
-_LAPSED = sa.select(_entry.tag).where(_entry.expires_at <= sa.bindparam("now")).limit(_PARAMETERS_PER_QUERY)
-_DROP_LAPSED = sa.delete(vault_entries).where(_entry.tag.in_(_LAPSED.with_for_update(skip_locked=True)))
 _EMPTY = sa.delete(vault_entries).where(_entry.scope.in_(sa.bindparam("keys", expanding=True)))
 _EMPTY_HISTORY = sa.delete(history).where(history.c.scope.in_(sa.bindparam("keys", expanding=True)))
-_OLD_HISTORY = sa.select(history.c.scope, history.c.key).where(history.c.expires_at <= sa.bindparam("now"))
-_OLD_HISTORY = _OLD_HISTORY.limit(_PARAMETERS_PER_QUERY)
-_DROP_OLD_HISTORY = sa.delete(history).where(
-    sa.tuple_(history.c.scope, history.c.key).in_(_OLD_HISTORY.with_for_update(skip_locked=True))
-)
 _EXPIRIES = sa.select(_entry.token, _entry.expires_at).where(_CHOSEN)
-_IS_EXPIRED = vaults.c.expires_at <= sa.bindparam("now")
+IS_EXPIRED = vaults.c.expires_at <= sa.bindparam("now")
 _IS_THIS = vaults.c.scope == sa.bindparam("vault")
-_STAMP = sa.select(vaults.c.epoch, vaults.c.consumptions).where(_IS_THIS, ~_IS_EXPIRED)
+_STAMP = sa.select(vaults.c.epoch, vaults.c.consumptions).where(_IS_THIS, ~IS_EXPIRED)
 _COUNT_CONSUMPTION = sa.update(vaults).where(_IS_THIS).values(consumptions=vaults.c.consumptions + 1)
-_EXPIRED = sa.select(vaults.c.scope).where(_IS_EXPIRED).limit(_VAULTS_PER_PURGE)
-_DROP = sa.delete(vaults).returning(vaults.c.scope)
-_DROP_IF_EXPIRED = _DROP.where(_IS_THIS, _IS_EXPIRED)
+_DROP_IF_EXPIRED = sa.delete(vaults).returning(vaults.c.scope).where(_IS_THIS, IS_EXPIRED)
 # Whoever changes a vault locks its row first, so writers of one vault take turns and cannot deadlock.
 _LOCK = sa.select(vaults.c.scope).where(_IS_THIS).with_for_update()
 _RENEW = sa.text("""
@@ -81,7 +64,6 @@ _RENEW = sa.text("""
     RETURNING version
 """)
 _ADVANCE = sa.update(vaults).where(_IS_THIS).values(version=vaults.c.version + 1).returning(vaults.c.version)
-_DROP_EXPIRED = _DROP.where(vaults.c.scope.in_(_EXPIRED.with_for_update(skip_locked=True)), _IS_EXPIRED)
 
 
 def rows_for(connection: sa.Connection, statement: sa.Executable, keys: Collection[str], **given: Any) -> list[_Row]:
@@ -97,12 +79,12 @@ def start_epoch(connection: sa.Connection, scopes: Iterable[str]) -> None:
         connection.execute(sa.update(vaults).where(_IS_THIS).values(epoch=vaults.c.epoch + 1), {"vault": scope})
 
 
-def _empty(connection: sa.Connection, scopes: Sequence[str]) -> None:
+def empty(connection: sa.Connection, scopes: Sequence[str]) -> None:
     for statement in (_EMPTY, _EMPTY_HISTORY):
         connection.execute(statement, {"keys": scopes})
 
 
-def _microseconds(seconds: float) -> int:
+def microseconds(seconds: float) -> int:
     return int(seconds * 1e6)
 
 
@@ -113,94 +95,12 @@ class Life(NamedTuple):
     retention: int
 
 
-class Vaults:
-    """Opens vaults. Deletes the expired ones at the start, and then regularly once any is in use."""
-
-    _purger: threading.Thread | None
-
-    def __init__(self, database: Database, keys: Keyring, audit: AuditLog) -> None:
-        self.database, self.keys, self.audit = database, keys, audit
-        self.needs_scrub = True  # a process that crashed may have left one undone
-        self._forget_purger()
-        forks.register(in_child=self._forget_purger)
-        self._try_to_purge()
-
-    def open(self, account: str, policy: str, vault_id: str, ttl: float | None = None) -> "Vault":
-        if ttl is not None and not 0 < ttl <= MAX_TTL:
-            raise ValueError(f"a vault's ttl is above 0 and at most {MAX_TTL} seconds")
-        self.keep_purged()
-        return Vault(self, self.keys.digest("vault", account, policy, vault_id).hex()[:32], ttl)
-
-    def open_lasting(self, account: str, policy: str, name: str, retention_days: float | None) -> "Vault":
-        """A vault that no conversation ends, so each token expires by itself. No id given to `open` reaches it."""
-        self.keep_purged()
-        days = (_DAYS_UNUSED, retention_days or _LONGEST_RETENTION)
-        life = Life(*(_microseconds(min(count, _LONGEST_RETENTION) * 86400) for count in days))
-        return Vault(self, self.keys.digest("lasting vault", account, policy, name).hex()[:32], None, life)
-
-    def keep_purged(self) -> None:
-        if not self._purger:
-            purger = threading.Thread(target=self._purge_regularly, name="toolveil-vault", daemon=True)
-            purger.start()
-            self._purger = purger
-
-    def purge(self) -> None:
-        while self._drop_some_expired() or self._drop_some_lapsed():
-            self.needs_scrub = True
-        if self.needs_scrub:
-            self.needs_scrub = False  # first, so that a deletion during the scrub is not forgotten
-            is_done = False
-            try:
-                is_done = self.database.empty_log()
-            finally:
-                if not is_done:
-                    self.needs_scrub = True
-
-    def scrub(self) -> None:
-        """Rows that were deleted, from any table, leave SQLite's log too: now, or with a later purge."""
-        self.needs_scrub = True
-        with suppress(StoreError):  # the deletion has committed, and must be reported as made
-            self.purge()
-        if self.needs_scrub:
-            self.keep_purged()
-
-    def close(self) -> None:
-        self._closed.set()
-        if self._purger and self._purger is not threading.current_thread():
-            self._purger.join(SECONDS_TO_WAIT)
-            self._try_to_purge()
-
-    def _forget_purger(self) -> None:
-        self._closed = threading.Event()
-        self._purger = None
-
-    def _purge_regularly(self) -> None:
-        while not self._closed.wait(_SECONDS_BETWEEN_PURGES):
-            self._try_to_purge()
-
-    def _try_to_purge(self) -> None:
-        try:
-            self.purge()
-        except StoreError as error:
-            log.warning("vault_not_purged", error=str(error))
-
-    def _drop_some_expired(self) -> bool:
-        """A few at a time, and only after a read has found some: SQLite has one write lock for everyone."""
-        with self.database.begin() as connection:
-            if not connection.scalars(_EXPIRED, {"now": now()}).all():
-                return False
-            expired = connection.scalars(_DROP_EXPIRED, {"now": now()}).all()
-            _empty(connection, expired)
-        return bool(expired)
-
-    def _drop_some_lapsed(self) -> bool:
-        """The same, for tokens and history that expire by themselves."""
-        with self.database.begin() as connection:
-            at = {"now": now()}
-            return any(
-                connection.scalars(lapsed, at).all() and connection.execute(drop, at).rowcount
-                for lapsed, drop in ((_LAPSED, _DROP_LAPSED), (_OLD_HISTORY, _DROP_OLD_HISTORY))
-            )
+class Owner(Protocol):
+    database: Database
+    keys: Keyring
+    audit: AuditLog
+    # Something was deleted that SQLite's log may still hold.
+    needs_scrub: bool
 
 
 class Vault:
@@ -209,13 +109,13 @@ class Vault:
     Without a `ttl` that is an hour, or as long as it had left. With a `life`, each token expires by itself.
     """
 
-    def __init__(self, owner: Vaults, scope: str, ttl: float | None, life: Life | None = None) -> None:
+    def __init__(self, owner: Owner, scope: str, ttl: float | None, life: Life | None = None) -> None:
         self._owner, self._keys, self.scope, self._ttl, self._life = owner, owner.keys, scope, ttl, life
 
     @property
     def lifetime(self) -> int:
         """The microseconds for which a message that is redacted now is remembered, unless the vault ends sooner."""
-        return min(self._life) if self._life else _microseconds(max(self._ttl or 0, _SHORTEST_HISTORY))
+        return min(self._life) if self._life else microseconds(max(self._ttl or 0, _SHORTEST_HISTORY))
 
     def stamp(self) -> tuple[int, int] | None:
         """Changes whenever a token goes before its time. The first number changes only if the value goes with it."""
@@ -266,7 +166,7 @@ class Vault:
         # The call's audit record follows, and its sync takes this commit to disk too.
         with database.begin(durable=False) as connection:
             if connection.execute(_DROP_IF_EXPIRED, where).first():
-                _empty(connection, [self.scope])
+                empty(connection, [self.scope])
                 self._owner.needs_scrub = True
             version = self._renew(connection)
             for _ in range(_MOST_COLLISIONS):
@@ -294,7 +194,7 @@ class Vault:
 
     def _renew(self, connection: sa.Connection) -> int:
         """Locks the vault, making it if need be, and returns its new version."""
-        left = self._life.unused if self._life else _microseconds(self._ttl or DEFAULT_TTL)
+        left = self._life.unused if self._life else microseconds(self._ttl or DEFAULT_TTL)
         renewal = {"expires_at": now() + left, "may_shorten": self._ttl is not None}
         return int(connection.execute(_RENEW, self._where() | renewal).scalar_one())
 
