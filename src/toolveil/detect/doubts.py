@@ -13,11 +13,9 @@ from toolveil.payload import Field, Kind
 
 # These were chosen on the validation split. A find with a lower score is not worth a request.
 WEAKEST = 0.05
-# What the referee's log-odds count for, beside the tagger's.
-_WEIGHT = 1.0
-# The weighed score that clears a name, and that which confirms a weak find. Between them, the tagger decides.
-_CLEARS_BELOW = 0.25
-_CONFIRMS_FROM = 0.75
+# The referee's log-odds are added to the tagger's. This score then clears a name, and this confirms a weak find.
+_CLEARS_BELOW = 0.12
+_CONFIRMS_FROM = 0.35
 
 # No verdict makes a find sure.
 _NEARLY_SURE = SURE - 0.01
@@ -55,7 +53,7 @@ def settle(scan: Scan, verdicts: Verdicts) -> list[Span]:
     upheld, confirmed, left = [], {}, []
     for doubt in scan.doubts:
         span, odds = doubt.span, verdicts.get(doubt.span[:3])
-        score = None if odds is None else span.score / (span.score + (1 - span.score) * math.exp(-_WEIGHT * odds))
+        score = None if odds is None else span.score / (span.score + (1 - span.score) * math.exp(-odds))
         if doubt.cleared_by:
             left.append(doubt)
             if score is not None and score >= _CONFIRMS_FROM:
