@@ -18,7 +18,7 @@ import httpx2
 from tests.parts import need_module
 from tests.postgres import free_port
 from tests.proxy.shapes import APIS, events_in
-from tests.server.running import settings, wait_until
+from tests.server.running import Served, settings
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "coding-agent.toml"
 
@@ -118,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Proxy:
+class Proxy(Served):
     def __init__(self, home, provider, *options, environment=None, **more):
         need_module("uvicorn")
         self.home, self.provider, self.port = home, provider, free_port()
@@ -134,26 +134,10 @@ class Proxy:
         )
         os.close(descriptor)
 
-    def log(self):
-        return Path(self._log).read_text()
-
     def is_ready(self):
         assert self.process.poll() is None, self.log()
         with suppress(httpx2.ConnectError):
             return self.http.get("/healthz").status_code == 200
-
-    def __enter__(self):
-        try:
-            wait_until(self.is_ready)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.http.close()
-        self.process.terminate()
-        self.process.wait(60)
 
 
 class Agent:

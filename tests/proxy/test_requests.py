@@ -356,3 +356,12 @@ def test_only_what_a_provider_has_signed_passes_as_thinking(proxy, provider):
         {"role": "assistant", "content": [signed, {"type": "thinking", "thinking": EMAIL}]},
     ]
     assert EMAIL not in json.dumps(Agent(proxy, MESSAGES).turn(*said).sent)
+
+
+def test_the_variables_of_a_stored_prompt_are_read_like_parts(proxy, provider):
+    prompt = {"id": ID, "variables": {"id": EMAIL, "note": {"type": "input_text", "text": EMAIL}}}
+    Agent(proxy, RESPONSES).send(prompt=prompt)
+    [token] = set(tokens_in(provider.seen[0].text))
+    assert provider.seen[0].body["prompt"] == json.loads(json.dumps(prompt).replace(EMAIL, token))
+    prompt["variables"]["scan"] = {"type": "input_file", "file_id": "file_1"}
+    assert (Agent(proxy, RESPONSES).send(prompt=prompt).status_code, len(provider.seen)) == (400, 1)

@@ -22,7 +22,27 @@ def settings(home, database_url=None, keys=None, **more):
     return {f"TOOLVEIL_{name}": str(value) for name, value in named.items() if value}
 
 
-class Running:
+class Served:
+    """A `process` that answers `http` once it `is_ready`, and writes to the file `_log`."""
+
+    def log(self):
+        return Path(self._log).read_text()
+
+    def __enter__(self):
+        try:
+            wait_until(self.is_ready)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        self.process.wait(60)
+
+
+class Running(Served):
     def __init__(self, home, *options, database_url=None, keys=None, **more):
         need_module("fastapi")
         self.home, self.port = home, free_port()
@@ -45,9 +65,6 @@ class Running:
 
     def new_key(self, account, roles=DEFAULT_ROLES):
         return ApiKeys(self.store).create(account, roles)[0]
-
-    def log(self):
-        return Path(self._log).read_text()
 
     def send(self, route, body=None, *, key=None, content=None):
         headers = {"Authorization": f"Bearer {key or self.key}"}
@@ -78,18 +95,8 @@ class Running:
         except httpx2.ConnectError:
             return False
 
-    def __enter__(self):
-        try:
-            wait_until(self.is_ready)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
     def __exit__(self, *_):
-        self.http.close()
-        self.process.terminate()
-        self.process.wait(60)
+        super().__exit__()
         self.store.close()
 
 

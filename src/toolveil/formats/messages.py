@@ -102,7 +102,7 @@ def _pieces(
     tool, argument_keys = _call_in(holder, path, outer or {})
     names_a_tool = bool(tool) or (bool(kind) and "role" not in holder) or holder.get("role") in ("tool", "function")
     is_shown = is_reply and (kind in names.TEXT_PARTS if kind else "role" in holder)
-    others = {}
+    others: dict[str, Any] = {}
     for key, value in holder.items():
         if key in argument_keys:
             yield Piece(path, key, value, is_reply, tool, is_json=key == "arguments" and isinstance(value, str))
@@ -124,6 +124,10 @@ def _pieces(
             is_part = key in names.PART_LISTS and (isinstance(value, list) or key == "output")
             for place, inner in below:
                 yield from _pieces(inner, place, is_reply, is_part=is_part, outer=holder, in_media=in_media)
+        elif path == ("prompt",) and key == "variables" and isinstance(value, dict):  # each is text or a part
+            unread = (p for p in value.values() if isinstance(p, dict) and _type(p) and not _is_readable(p))
+            yield from (Piece((*path, key), "", part, media=part["type"]) for part in unread)
+            others[key] = value
         else:
             others[key] = value
     if others:

@@ -19,7 +19,7 @@ IDS = _words("""
     role type id call_id tool_call_id tool_use_id item_id file_id container_id tool_id caller_id approval_request_id
     previous_response_id prompt_cache_key status phase execution namespace toolset_name tool_name
     server_label server_name media_type detail format fingerprint signature thought_signature encrypted_content
-    encrypted_index encrypted_stdout reasoning_effort service_tier
+    encrypted_index encrypted_stdout workspace_id user_profile_id reasoning_effort service_tier
 """)
 ID = re.compile(r"[\w.:/+=|-]*+", re.ASCII)
 MARKERS = _words("cache_control prompt_cache_breakpoint")
@@ -28,7 +28,7 @@ SHOWN = _words("content text refusal")
 TEXTS = SHOWN | _words("output system instructions input thinking reasoning reasoning_content")
 WRAPPERS = _words("tool_calls function custom function_call")
 STRUCTURES = WRAPPERS | _words("""
-    content output system summary source citations annotations caller prediction thinking_blocks
+    content output system summary source citations annotations caller prediction prompt thinking_blocks
     reasoning_details extra_content google provider_specific_fields image_url input_audio file
 """)
 PART_LISTS = _words("content output system")
