@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 import stat
@@ -132,6 +133,11 @@ def test_a_find_that_lacked_evidence_says_which(make_gateway):
     assert ("rows", "in a string of source code it takes a score of 0.85") in [
         (miss.text, miss.cleared_by) for miss in misses
     ]
+
+
+def test_base64_is_no_near_miss(gateway):
+    encoded = base64.b64encode(b"To: marnie.oduya@example.com\r\nSubject: Keys\r\n\r\nLeft them.").decode()
+    assert explained(gateway, "send", {"raw": encoded}).near_misses == []
 
 
 def test_an_ordinary_call_looks_for_no_near_miss(gateway, monkeypatch):

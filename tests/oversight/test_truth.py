@@ -1,6 +1,7 @@
 """The commands tell an auditor what the console does, also of a store that an earlier release wrote."""
 
 import json
+import os
 import uuid
 
 import pytest
@@ -105,3 +106,12 @@ def test_every_reading_command_says_that_the_chain_is_broken(gateway, cli):
         result = cli("audit", *command)
         assert (result.returncode, "removed before record 3" in result.stdout + result.stderr) == (1, True)
     assert result.stdout.startswith("2 records")
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_an_export_needs_no_write_access(database, gateway, cli):
+    url = os.environ["TOOLVEIL_DATABASE_URL"]
+    call = gateway.redact("send", {})
+    execute(gateway.store, f"ALTER DATABASE {url.rpartition('/')[2]} SET default_transaction_read_only = on")
+    result = cli("audit", "export", "--tool", "send")
+    assert (result.returncode, json.loads(result.stdout)["call_id"]) == (0, call.call_id)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import wraps
 from inspect import Signature, signature
@@ -14,6 +14,7 @@ import typer
 from toolveil.categories import canonical
 from toolveil.cli.common import AccountOption, JsonOption, OutputOption, PolicyOption, SinceOption, UntilOption
 from toolveil.cli.people import exporting, one_line, open_store, print_table, visible_account, write_out
+from toolveil.errors import StoreError
 from toolveil.roles import Role
 
 if TYPE_CHECKING:
@@ -52,9 +53,10 @@ def reading(policy: Path | None, account: str | None, tool: str = "") -> Iterato
 
     with open_store(policy) as store:
         trail = Trail(store, account := visible_account(store, account, Role.AUDITOR))
-        if tool and (meant := trail.instead_of(tool, trail.tools())) is not None:
-            offer = f"; it has {', '.join(meant)}" if meant else ""
-            typer.echo(one_line(f"toolveil: the trail has no tool of that name{offer}"), err=True)
+        with suppress(StoreError):  # the list of tools takes write access, and an export does not
+            if tool and (meant := trail.instead_of(tool, trail.tools())) is not None:
+                offer = f"; it has {', '.join(meant)}" if meant else ""
+                typer.echo(one_line(f"toolveil: the trail has no tool of that name{offer}"), err=True)
         yield store, account
         problems = chain_state(store).problems
     for problem in problems:

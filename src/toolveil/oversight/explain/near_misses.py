@@ -47,7 +47,8 @@ def missed_spans(reading: Reading, missed: Iterable[str]) -> Iterator[Span]:
 
 def _is_free(scan: Scan, span: Span) -> bool:
     is_taken = any(scan.is_taken(span.field, place) for place in range(span.start, span.end))
-    return not (is_taken or scan.lies_in_claimed_blob(span.field))
+    is_base64 = any(start < span.end and span.start < end for start, end in span.field.blobs)  # read by itself
+    return not (is_taken or is_base64 or scan.lies_in_claimed_blob(span.field))
 
 
 def _left_by_policy(scan: Scan, decisions: Sequence[Decision]) -> Iterator[tuple[Span, str]]:

@@ -43,7 +43,8 @@ class ChainState:
 
 
 def chain_state(store: Store) -> ChainState:
-    catch_up(store.database)
+    with suppress(StoreError):  # with read-only access, finding a gap only takes longer
+        catch_up(store.database)
     with store.database.snapshot() as connection:
         records = connection.execute(sa.select(sa.func.count()).select_from(audit_records)).scalar_one()
         chains, numbered = connection.execute(sa.select(sa.func.count(_seen.chain), sa.func.sum(_LAST))).one()
