@@ -5,6 +5,7 @@ from itertools import chain, count
 
 from toolveil.categories import canonical
 from toolveil.detect import Scan, Span
+from toolveil.detect.doubts import WEAKEST
 from toolveil.detect.evidence import why_doubted
 from toolveil.detect.places import Places
 from toolveil.detect.rules import Rules
@@ -13,8 +14,6 @@ from toolveil.pipeline.decide import Decision
 from toolveil.pipeline.parse import Reading
 from toolveil.pipeline.selection import Selection
 from toolveil.policy import Policy
-
-_WEAKEST = 0.05
 
 
 def near_misses(
@@ -71,7 +70,7 @@ def _left_by_tagger(policy: Policy, reading: Reading) -> Iterator[tuple[Span, st
         elif cleared_by == "referee":
             yield span, "the LLM, as referee, judged that it is no person"
     # An ordinary call does not pay for decoding what lies below the threshold, so the tagger reads this one again.
-    again, tagger = reading.judge.scan(scan.payload), Tagger(policy.tagger, _WEAKEST)
+    again, tagger = reading.judge.scan(scan.payload), Tagger(policy.tagger, WEAKEST)
     again.add(span for span in scan.spans if span.detector == "rules")
     tagger.detect(again)
     for span, cleared_by in again.doubts:
