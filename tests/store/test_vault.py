@@ -44,7 +44,8 @@ def together(jobs):
 def skip_ahead(monkeypatch):
     def skip(seconds):
         before = vault.now
-        monkeypatch.setattr(vault, "now", lambda: before() + seconds * 1_000_000)
+        for module in ("vault", "vaults"):
+            monkeypatch.setattr(f"toolveil.store.{module}.now", lambda: before() + seconds * 1_000_000)
 
     return skip
 
