@@ -49,11 +49,11 @@ def test_an_unforeseen_error_is_a_500_that_quotes_nothing(caplog, monkeypatch):
     from fastapi.testclient import TestClient
 
     from toolveil.hosting.host import Host
-    from toolveil.server import routes
     from toolveil.server.app import create_app
+    from toolveil.server.routes import dlp
     from toolveil.server.service import Service
 
-    monkeypatch.setattr(routes, "complete", lambda messages: int(messages[0]["content"]))
+    monkeypatch.setattr(dlp, "restore_messages", lambda _, __, messages, once: {}[messages[0]["content"]])
     with Host(Policy(rules_only=True)) as host, TestClient(create_app(Service(host))) as client:
         response = client.post(
             "/v1/pii/unredact",
@@ -61,7 +61,7 @@ def test_an_unforeseen_error_is_a_500_that_quotes_nothing(caplog, monkeypatch):
             headers={"Authorization": f"Bearer {ApiKeys(host.store).create('acme')[0]}"},
         )
     assert response.status_code == 500
-    assert "ValueError" in caplog.text
+    assert "KeyError" in caplog.text
     assert EMAIL not in response.text + caplog.text
 
 

@@ -9,11 +9,12 @@ from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from toolveil.payload import MAX_BYTES
-from toolveil.server import console, monitoring, routes
+from toolveil.server import console, monitoring
+from toolveil.server.routes import dlp, tool_calls
 from toolveil.server.service import Service
 from toolveil.server.wire import hoist_definitions
 
-ROUTERS = (routes.router, monitoring.router, *console.ROUTERS)
+ROUTERS = (dlp.router, tool_calls.router, monitoring.router, *console.ROUTERS)
 
 
 class _App(FastAPI):
