@@ -17,8 +17,9 @@ from toolveil.store.keys import make_keys_if_absent
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """Left in TIME_WAIT: a server may take it, but for a minute the system gives it to nobody who asks for any."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 

@@ -46,7 +46,7 @@ def test_every_worker_follows_a_good_file_and_none_a_bad_one(tmp_path, serve):
             wait_until(lambda: server.log().count("Application startup complete") == started)
             found = []
             for other in workers_of(server)[-2:]:
-                with paused(other):
+                with paused(server, other):
                     found.append(sent_to(server))
             return found
 
@@ -89,7 +89,7 @@ def test_a_signal_reaches_a_worker_that_is_still_starting(tmp_path):
         file.write_text(LAX)
         hang_up(server, "policy_reloaded", 2)
         wait_until(lambda: server.log().count("Application startup complete") == 3)
-        with paused(other):
+        with paused(server, other):
             assert sent_to(server) == EMAIL
         assert server.log().count("worker_replaced") == 1
 

@@ -1,22 +1,15 @@
 """The real command, in front of a scripted provider on loopback."""
 
 import json
-import os
 import re
 import socket
-import subprocess
-import sys
-import tempfile
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
-import httpx2
-
 from tests.parts import need_module
-from tests.postgres import free_port
 from tests.proxy.shapes import APIS, events_in
 from tests.server.running import Served, settings
 
@@ -119,25 +112,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Proxy(Served):
+    probe = "/healthz"
+
     def __init__(self, home, provider, *options, environment=None, **more):
         need_module("uvicorn")
-        self.home, self.provider, self.port = home, provider, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=120)
+        self.provider = provider
         home.mkdir(exist_ok=True)
-        descriptor, self._log = tempfile.mkstemp(dir=home)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TOOLVEIL_")}
-        command = [sys.executable, "-m", "toolveil", "proxy", "--upstream", provider.url, "--port", str(self.port)]
-        environment = inherited | settings(home, **more) | (environment or {})
-        self.process = subprocess.Popen(
-            [*command, *map(str, options)], env=environment, stdout=descriptor, stderr=descriptor
-        )
-        os.close(descriptor)
-
-    def is_ready(self):
-        assert self.process.poll() is None, self.log()
-        with suppress(httpx2.ConnectError):
-            return self.http.get("/healthz").status_code == 200
+        command = ["proxy", "--upstream", provider.url, *options]
+        super().__init__(home, command, settings(home, **more) | (environment or {}))
 
 
 class Agent:

@@ -1,7 +1,9 @@
 import copy
 import json
 import os
+import re
 import signal
+from itertools import count
 from uuid import uuid4
 
 import pytest
@@ -22,10 +24,11 @@ EMAIL = "mira@example.com"
 # Found only beside its key, and too much of a word to be looked for anywhere else.
 WORD = "walnut"
 CHAT, RESPONSES, MESSAGES = APIS.values()
+NUMBERS = count(4829173)
 
 
 def passport():
-    return f"X{uuid4().int % 10**7:07}"
+    return f"X{next(NUMBERS)}"
 
 
 def test_replies_go_back_as_the_model_wrote_them(agent, provider):
@@ -260,7 +263,7 @@ def test_what_is_never_stored_is_still_stable_and_restored(own):
             agent.turn(f"Again {card}", reply=lambda token: [f"Still {token}"])
         with store.database.begin() as connection:
             assert connection.execute(vault_entries.select()).all() == []
-        assert "4111" not in "".join(_stored(store)).replace(*tokens_in(first), "")
+        assert not re.search(r"\b4111\b|41111111", "".join(_stored(store)))  # a hash may hold the four digits
     assert (agent.text, agent.sent[0]) == (f"Still {card}", first)
 
 

@@ -1,6 +1,7 @@
 import base64
 import gzip
 import json
+import re
 import socket
 import threading
 import time
@@ -325,7 +326,7 @@ def test_a_client_that_hangs_up_ends_the_redaction(home):
                     b"POST /v1/responses HTTP/1.1\r\nhost: a\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
                 )
                 wait_until(asked.is_set)
-            wait_until(lambda: "499" in proxy.log())
+            wait_until(lambda: re.search(r"\b499\b", proxy.log()))
             left.set()
 
             def causes():

@@ -22,11 +22,38 @@ def settings(home, database_url=None, keys=None, **more):
     return {f"TOOLVEIL_{name}": str(value) for name, value in named.items() if value}
 
 
+def client_of(url):
+    # Servers drop an idle connection after 5 seconds. With the same limit here, a request could meet the drop.
+    return httpx2.Client(base_url=url, trust_env=False, timeout=120, limits=httpx2.Limits(keepalive_expiry=2))
+
+
 class Served:
-    """A `process` that answers `http` once it `is_ready`, and writes to the file `_log`."""
+    """A `process` that answers `http` once its `probe` does."""
+
+    def __init__(self, home, command, environment):
+        self.home, self.port = home, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = client_of(self.url)
+        descriptor, self._log = tempfile.mkstemp(dir=home)
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TOOLVEIL_")}
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "toolveil", *map(str, command), "--port", str(self.port)],
+            env=inherited | environment,
+            stdout=descriptor,
+            stderr=descriptor,
+            start_new_session=True,
+        )
+        os.close(descriptor)
 
     def log(self):
         return Path(self._log).read_text()
+
+    def is_ready(self):
+        assert self.process.poll() is None, self.log()
+        try:
+            return self.http.get(self.probe).status_code == 200
+        except httpx2.ConnectError:
+            return False
 
     def __enter__(self):
         try:
@@ -43,25 +70,15 @@ class Served:
 
 
 class Running(Served):
+    probe = "/readyz"
+
     def __init__(self, home, *options, database_url=None, keys=None, **more):
         need_module("fastapi")
-        self.home, self.port = home, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
         if database_url:
             make_server_keys(keys or home / "keys")
         self.store = Store(Policy(store={"home": home, "database_url": database_url, "keys": keys}))
         self.key = self.new_key("acme")
-        self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
-        descriptor, self._log = tempfile.mkstemp(dir=home)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TOOLVEIL_")}
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "toolveil", "serve", "--port", str(self.port), *map(str, options)],
-            env=inherited | settings(home, database_url, keys, **more),
-            stdout=descriptor,
-            stderr=descriptor,
-            start_new_session=True,
-        )
-        os.close(descriptor)
+        super().__init__(home, ["serve", *options], settings(home, database_url, keys, **more))
 
     def new_key(self, account, roles=DEFAULT_ROLES):
         return ApiKeys(self.store).create(account, roles)[0]
@@ -87,13 +104,6 @@ class Running(Served):
     def rows(self, query):
         with self.store.database.begin() as connection:
             return connection.execute(query).all()
-
-    def is_ready(self):
-        assert self.process.poll() is None, self.log()
-        try:
-            return self.http.get("/readyz").status_code == 200
-        except httpx2.ConnectError:
-            return False
 
     def __exit__(self, *_):
         super().__exit__()

@@ -4,9 +4,10 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -28,11 +29,15 @@ def workers_of(server):
     return [int(pid) for pid in re.findall(r"Started server process \[(\d+)\]", server.log())]
 
 
-def is_running(pid):
+def state_of(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return "Z"
+
+
+def is_running(pid):
+    return state_of(pid) != "Z"
 
 
 @contextmanager
@@ -46,10 +51,14 @@ def two_workers(folder):
 
 
 @contextmanager
-def paused(pid):
-    """So that the other worker takes every connection."""
-    os.kill(pid, signal.SIGSTOP)
+def paused(server, pid):
+    """So that the other worker takes every connection. It must not stop in a chore, with the database locked."""
+    threads = Path(f"/proc/{pid}/task")
     try:
+        with closing(sqlite3.connect(server.store.database.file.path, timeout=120)) as writer:
+            writer.execute("BEGIN IMMEDIATE")
+            os.kill(pid, signal.SIGSTOP)
+            wait_until(lambda: all(state_of(thread.name) in "TZ" for thread in threads.iterdir()))
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
@@ -58,13 +67,13 @@ def paused(pid):
 def test_what_one_worker_began_the_other_goes_on_with_and_ctrl_c_ends_both(tmp_path):
     with two_workers(tmp_path) as server, Gateway(Policy(rules_only=True), store=server.store) as gateway:
         first, second = workers_of(server)
-        with paused(second), Visitor(server, "auditor") as here:
+        with paused(server, second), Visitor(server, "auditor") as here:
             token, vault_id = server.redact(EMAIL)
             id = server.post("tool-calls", name="send", arguments={"to": EMAIL})["id"]
             assert [server.send("guard", {"messages": []}).status_code for _ in range(6)] == [200] * 6
             assert [here.sign_in("wrong").status_code for _ in range(10)] == [401] * 10
         desk_for(gateway, account="acme").approve(id)
-        with paused(first), Visitor(server) as there:
+        with paused(server, first), Visitor(server) as there:
             assert server.unredact(token, vault_id) == EMAIL
             assert server.post(f"tool-calls/{id}/collect")["arguments"] == {"to": "<EMAIL_1>"}
             assert 429 in [server.send("guard", {"messages": []}).status_code for _ in range(6)]
@@ -97,7 +106,7 @@ def test_a_killed_worker_is_replaced_and_none_outlives_the_supervisor(tmp_path):
         killed, other = workers_of(server)
         os.kill(killed, signal.SIGKILL)
         wait_until(lambda: "worker_replaced" in server.log())
-        with paused(other):
+        with paused(server, other):
             assert server.post("pii/redact", messages=said(EMAIL))["redacted"]
         server.process.kill()
         wait_until(lambda: not any(map(is_running, workers_of(server))))

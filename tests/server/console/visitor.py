@@ -2,8 +2,7 @@
 
 import re
 
-import httpx2
-
+from tests.server.running import client_of
 from toolveil.store.api_keys import ApiKeys, Role
 
 
@@ -16,7 +15,7 @@ class Visitor:
     """Signed in if it is given roles."""
 
     def __init__(self, server, *roles, account="acme"):
-        self.http = httpx2.Client(base_url=f"{server.url}/console", trust_env=False, timeout=60)
+        self.http = client_of(f"{server.url}/console")
         if roles:
             self.secret, self.key = person(server, *roles, account=account)
             assert self.sign_in(self.secret).status_code == 303
