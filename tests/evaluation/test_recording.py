@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.detect.llm.clock import Clock
 from tests.detect.llm.model import verdict
 from tests.evaluation.calls import save, written
 from toolveil.errors import ToolveilError
@@ -20,8 +21,9 @@ class Model(BaseHTTPRequestHandler):
         asked, server = messages[-1]["content"], self.server
         server.requests.append(asked)
         if server.together:
-            server.together.wait(10)
+            server.together.wait(60)
         if "stall-this" in asked:
+            server.clock.start()
             server.done.wait()
         if "stall-this" in asked or "drop-this" in asked:
             return
@@ -48,14 +50,14 @@ def server():
         server.shutdown()
 
 
-def policy(server, model="mock", timeout=20, more=""):
+def policy(server, model="mock", timeout=60, concurrency=4, more=""):
     return f"""
         tagger.enabled = false
         [llm]
         base_url = "http://127.0.0.1:{server.server_port}/v1"
         api_key = "not-for-the-file"
         reply = "values"
-        concurrency = 4
+        concurrency = {concurrency}
         model = "{model}"
         timeout = {timeout}
         {more}
@@ -76,11 +78,12 @@ def test_replay_scores_as_the_recording_did_with_no_server(evaluate, calls, serv
     assert not any(text in Path("llm.json").read_text() for text in ("Bescheid", "not-for-the-file", "127.0.0.1"))
 
 
-def test_failed_attempts_replay_too(evaluate, calls, server):
+def test_failed_attempts_replay_too(evaluate, calls, server, monkeypatch):
+    server.clock, hasty = Clock(monkeypatch), policy(server, timeout=0.2, concurrency=1)
     words = ("garble-once", "refuse-this", "drop-this", "stall-this")
     save(calls, [written({"body": f"Wendelin says {word}"}, {"Wendelin": "PERSON_NAME"}, id=word) for word in words])
     recorded, replayed = (
-        json.loads(evaluate(calls, option, "llm.json", "--json", "-", policy=policy(server, timeout=2)).stdout)
+        json.loads(evaluate(calls, option, "llm.json", "--json", "-", policy=hasty).stdout)
         for option in ("--record", "--replay")
     )
     assert recorded["misses"] == replayed["misses"]

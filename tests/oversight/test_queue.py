@@ -79,14 +79,14 @@ def test_a_rejected_call_is_blocked_and_gone_from_the_disk(make_gateway, home):
     assert "Zorbo" not in blocked.value.for_agent
 
 
-def test_a_long_reader_does_not_hold_up_a_decision(make_gateway):
+def test_a_long_reader_does_not_hold_up_a_decision(make_gateway, monkeypatch):
+    monkeypatch.setattr("toolveil.store.sqlite_file.SECONDS_TO_WAIT", 600)
     gateway = make_gateway(review=True)
     id, desk = hold(gateway), desk_for(gateway)
-    with gateway.store.database.snapshot() as reader:
+    with ThreadPoolExecutor(1) as reviewer, gateway.store.database.snapshot() as reader:
         reader.execute(reviews.select()).all()
-        began = time.monotonic()
-        desk.reject(id)
-        assert time.monotonic() - began < 5  # the time for which SQLite would wait
+        reviewer.submit(desk.reject, id).result(timeout=120)
+    assert desk.items() == []
 
 
 def test_one_of_many_reviewers_decides_and_one_of_many_callers_collects(database, make_gateway):

@@ -251,7 +251,7 @@ def test_a_process_that_starts_later_deletes_what_expired(database, make_gateway
 def test_a_running_process_deletes_what_expired(database, gateway, monkeypatch):
     monkeypatch.setattr("toolveil.store.vaults._SECONDS_BETWEEN_PURGES", 0.02)
     token_for(gateway.session("chat", ttl=0.05))
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 120
     while rows(gateway, vault_entries.select()):
         assert time.monotonic() < deadline
         time.sleep(0.02)

@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tests.alerts.loopback import hang
+from tests.detect.llm.clock import Clock
 from tests.detect.llm.model import completion, says
 from toolveil import Blocked
 from toolveil.errors import Cause
@@ -122,8 +123,9 @@ FAILURES = [
 ]
 
 
-def timeout_for(failure):
-    return 1 if failure in SLOW.values() else 60
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
 
 @pytest.fixture
@@ -155,9 +157,9 @@ def assert_blocks(serve, caplog, capfd, home):
 
 
 @pytest.mark.parametrize(("form", "failure", "cause"), FAILURES)
-def test_two_failures_block(with_llm, model, assert_blocks, form, failure, cause):
-    model.answers(failure)
-    assert_blocks(lambda policy: with_llm(reply=form, timeout=timeout_for(failure), policy=policy), cause)
+def test_two_failures_block(with_llm, model, clock, assert_blocks, form, failure, cause):
+    model.answers(clock.running_in(failure))
+    assert_blocks(lambda policy: with_llm(reply=form, timeout=0.2, policy=policy), cause)
     assert [str(request.url) for request in model.requests] == [f"{model.url}/chat/completions"] * 2
     assert CANARY in model.requests[0].content.decode()
 
@@ -171,9 +173,9 @@ def test_two_failures_block(with_llm, model, assert_blocks, form, failure, cause
         ("payload", never),
     ],
 )
-def test_a_good_second_reply_is_dispatched(with_llm, model, caplog, form, failure):
-    model.answers(failure, says(GOOD[form]))
-    gateway = with_llm(reply=form, timeout=2 * timeout_for(failure))
+def test_a_good_second_reply_is_dispatched(with_llm, model, clock, caplog, form, failure):
+    model.answers(clock.running_in(failure), says(GOOD[form]))
+    gateway = with_llm(reply=form, timeout=0.2)
     assert gateway.guard(name="note")(lambda body, count, subject: body)(**ARGUMENTS) == REDACTED["body"]
     first, second = (body["messages"] for body in model.bodies)
     assert second[0]["content"].startswith(first[0]["content"])
@@ -193,9 +195,9 @@ def drip_a_good_reply(request):
 
 
 @pytest.mark.parametrize("respond", [hang, drip_a_good_reply])
-def test_the_deadline_holds_on_a_real_socket(make_gateway, serve, assert_blocks, respond):
-    server = serve(respond)
-    llm = {"base_url": server.url, "model": "tiny", "timeout": 1}
+def test_the_deadline_holds_on_a_real_socket(make_gateway, serve, clock, assert_blocks, respond):
+    server = serve(clock.running_in(respond))
+    llm = {"base_url": server.url, "model": "tiny", "timeout": 0.2}
     blocked = assert_blocks(lambda policy: make_gateway(llm=llm, **policy), Cause.LLM_UNAVAILABLE)
     assert len(server.wait_for(2)) == 2
     assert "llm.timeout" in blocked.reason
@@ -211,12 +213,13 @@ def test_an_echoing_error_on_a_real_socket(make_gateway, serve, assert_blocks, s
     assert f"HTTP {status}" in blocked.reason
 
 
-def test_timeouts_leave_the_stage_usable(make_gateway, serve):
+def test_timeouts_leave_the_stage_usable(make_gateway, serve, clock):
     def respond(request):
-        return hang(request) if len(server.requests) <= 2 else request.answer(body=completion(GOOD["payload"]))
+        stall = clock.running_in(hang)
+        return stall(request) if len(server.requests) <= 2 else request.answer(body=completion(GOOD["payload"]))
 
     server = serve(respond)
-    gateway = make_gateway(llm={"base_url": server.url, "model": "tiny", "timeout": 1, "concurrency": 1})
+    gateway = make_gateway(llm={"base_url": server.url, "model": "tiny", "timeout": 0.2, "concurrency": 1})
     with pytest.raises(Blocked):
         gateway.redact("note", ARGUMENTS)
     assert gateway.redact("note", ARGUMENTS).arguments == REDACTED
