@@ -35,8 +35,8 @@ class Row(NamedTuple):
 ROWS = {
     "none": Row("No LLM", None, 500),
     "referee": Row("Referee", {"task": "referee"}, 500),
-    "values": Row("Finder, `values`", {"task": "find", "reply": "values"}, 75),
-    "payload": Row("Finder, `payload`", {"task": "find", "reply": "payload"}, 15),
+    "values": Row("Finder, `values`", {"task": "find", "reply": "values"}, 60),
+    "payload": Row("Finder, `payload`", {"task": "find", "reply": "payload"}, 12),
 }
 
 
@@ -78,8 +78,9 @@ class Saving(httpx2.AsyncHTTPTransport):
 def run(cases: list[Case], policy: Policy, replies: Path, title: str) -> dict[str, tuple[Outcome, list[float]]]:
     """Each case's outcome, and the seconds of its requests. One at a time, so that none waits at the server."""
     transport, scorer, results = Saving(replies), Scorer(), {}
+    terminal = console(stderr=True)
     with trial_gateway(policy, llm_transport=transport) as gateway:
-        for case in track(cases, title, console=console(stderr=True), transient=True):
+        for case in track(cases, title, console=terminal, transient=True, disable=not terminal.is_terminal):
             transport.seconds = []
             try:
                 outcome = scorer.sent(case, gateway.redact(case.tool_name, case.arguments).arguments)

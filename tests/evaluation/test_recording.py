@@ -28,7 +28,7 @@ class Model(BaseHTTPRequestHandler):
         if "stall-this" in asked or "drop-this" in asked:
             return
         content = json.dumps({"PERSON_NAME": ["Wendelin"] if "Wendelin" in asked else []})
-        if "garble-once" in asked and server.requests.count(asked) == 1:
+        if "garble-once" in asked and "rejected" not in asked:
             content = "no JSON"
         body = json.dumps({"choices": [{"message": {"content": content}, "finish_reason": "stop"}]})
         status, body = (500, asked) if "refuse-this" in asked else (200, body)

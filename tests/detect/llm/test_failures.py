@@ -178,9 +178,9 @@ def test_a_good_second_reply_is_dispatched(with_llm, model, clock, caplog, form,
     gateway = with_llm(reply=form, timeout=0.2)
     assert gateway.guard(name="note")(lambda body, count, subject: body)(**ARGUMENTS) == REDACTED["body"]
     first, second = (body["messages"] for body in model.bodies)
-    assert second[0]["content"].startswith(first[0]["content"])
-    assert "rejected" in second[0]["content"].removeprefix(first[0]["content"])
-    assert second[1:] == first[1:]
+    assert second[-1]["content"].startswith(first[-1]["content"])  # so the server's prompt cache still holds
+    assert "rejected" in second[-1]["content"].removeprefix(first[-1]["content"])
+    assert second[:-1] == first[:-1]
     assert "call_blocked" not in caplog.text
 
 

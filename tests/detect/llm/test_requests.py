@@ -9,7 +9,6 @@ import pytest
 
 from tests.detect.llm.model import completion, honest_reply, says, shown
 from toolveil import Blocked
-from toolveil.detect.llm.prompt import Prompt
 from toolveil.errors import ConfigError
 from toolveil.gateway import pipeline_of
 from toolveil.policy import LLMSettings
@@ -163,16 +162,6 @@ def test_variables_are_filled_in_one_pass(redact, model):
     assert "SSN:" not in system
 
 
-def test_all_that_varies_comes_after_the_examples():
-    """Else a retry makes the server read them again, times out, and spoils the cache for the next first try."""
-    prompt = Prompt("values", None)
-    system, call = prompt.messages("{}", {"EMAIL": "an address"}, [], is_retry=True)
-    fixed, _, varying = system["content"].partition("EMAIL: an address")
-    assert '"tool_name"' in fixed
-    assert '{"' not in varying
-    assert call["role"] == "user"
-
-
 def test_only_strings_with_something_to_read_are_sent_each_under_its_keys(redact, model):
     customer = {"email": "mira@example.org", "notes": ["rang twice", "Mira Holt"], 'a "b"': "cheerful"}
     call = redact(
@@ -199,6 +188,9 @@ def test_only_strings_with_something_to_read_are_sent_each_under_its_keys(redact
         ({"text": "I think it's late"}, "it's", "PERSON_NAME"),
         ({"text": "we'll be late"}, "we'll", "PERSON_NAME"),
         ({"text": "the total is $1250000"}, "1250000", "BANK_ACCOUNT"),
+        ({"text": "BitLocker asks at boot"}, "BitLocker", "SECRET"),
+        ({"text": "seat A12345 is free"}, "A12345", "PERSON_NAME"),
+        ({"text": "Meet Nora, our deepest sofa yet."}, "Meet Nora, our deepest sofa yet.", "PHONE"),
         ({"text": "call the help desk"}, "desk", "PHONE"),
         ({"path": "a.py", "content": "import hatchling\nhatchling.build()"}, "hatchling", "PERSON_NAME"),
     ],
@@ -214,6 +206,7 @@ def test_a_find_needs_evidence(with_llm, model, form, arguments, value, category
     [
         ("that is mira's desk", "mira's", "PERSON_NAME", "that is <PERSON_NAME_1>'s desk"),
         ("ring oh seven one two twice", "oh seven one two", "PHONE", "ring <PHONE_1> twice"),
+        ("cherry, as you know, is my password", "cherry", "SECRET", "<SECRET_1>, as you know, is my password"),
         ("it opens with tr0ub4dor", "tr0ub4dor", "SECRET", "it opens with <SECRET_1>"),
     ],
 )

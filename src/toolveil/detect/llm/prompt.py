@@ -62,8 +62,8 @@ class Prompt:
             {"role": role, "content": _VARIABLE.sub(lambda match: variables[match[1]], content)}
             for role, content in self._turns
         ]
-        if is_retry:
-            messages[0]["content"] += "\n\n" + self._retry
+        if is_retry:  # at the end, or the server would read the whole prompt again, for this call and for the next
+            messages[-1]["content"] += "\n\n" + self._retry
         return messages
 
     def reply_in(self, text: str) -> dict[str, Any]:
