@@ -284,3 +284,14 @@ def test_observing_changes_nothing(own):
         assert agent.calls == [("WebSearch", {"query": EMAIL})]
         agent.turn(agent.result(EMAIL))
         assert proxy.provider.seen[-1].body["messages"] == agent.history[:-1]
+
+
+def test_a_gateways_own_key_header_is_a_credential_too(proxy, provider):
+    def text(key, **body):
+        reply = proxy.http.post("/v1/responses", json=body, headers={"x-gateway-api-key": key}).json()
+        return reply["id"], RESPONSES.text(reply)
+
+    id, _ = text("one", input=EMAIL)
+    [token] = tokens_in(provider.seen[0].text)
+    provider.script = lambda _: [token]
+    assert [text(key, input="Who?", previous_response_id=id)[1] for key in ("one", "two")] == [EMAIL, token]

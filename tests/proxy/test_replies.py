@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.proxy.running import Agent, Raw, as_json, in_threes, tokens_in
-from tests.proxy.shapes import APIS, Call, Think, events_in
+from tests.proxy.shapes import APIS, Call, Think, events_in, sse
 
 EMAIL = "mira@example.com"
 CHAT, RESPONSES, MESSAGES = APIS.values()
@@ -180,3 +180,31 @@ def test_items_that_share_an_id_and_calls_of_a_new_kind(proxy, provider):
     reply = Agent(proxy, RESPONSES).send().json()
     assert RESPONSES.text(reply).startswith("One.Two.[write_file] toolveil blocked")
     assert [call[2] for call in RESPONSES.calls(reply)] == [{"a": 1}, {"a": 2}]
+
+
+def test_a_number_stays_one_in_an_edit(agent):
+    agent.turn("Fix the number", reply=lambda: [Call("Read", {"file_path": "a.json"})])
+    agent.turn(
+        agent.result('{"phone": 4155550161, "n": 1}'),
+        reply=lambda phone: [Call("Edit", {"old_string": f'"phone": "{phone}", "n"', "new_string": f'"a": "{phone}"'})],
+    )
+    assert agent.calls == [("Edit", {"old_string": '"phone": 4155550161, "n"', "new_string": '"a": "4155550161"'})]
+
+
+def _chat_stream(proxy, calls, reason):
+    deltas = [*(({"tool_calls": [call]}, None) for call in calls), ({}, reason)]
+    chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": end}]} for delta, end in deltas]
+    proxy.provider.script = lambda _: Raw([*sse(chunks, False), b"data: [DONE]\n\n"])
+    return CHAT.assembled(events_in(Agent(proxy, CHAT, stream=True).send().text))
+
+
+@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", None])
+def test_text_for_a_tool_does_not_run_unless_the_provider_says_that_it_is_whole(proxy, reason):
+    call = {"index": 0, "id": "a", "type": "custom", "custom": {"name": "exec", "input": "rm -r build/"}}
+    reply = _chat_stream(proxy, [call], reason)
+    assert (CHAT.calls(reply), "before the call was complete" in CHAT.text(reply)) == ([], True)
+
+
+def test_calls_that_share_an_index_stay_apart(proxy):
+    calls = [{"index": 0, "id": id, "type": "function", "function": {"name": id, "arguments": "{}"}} for id in "abc"]
+    assert CHAT.calls(_chat_stream(proxy, calls, "stop")) == [(id, id, {}) for id in "abc"]

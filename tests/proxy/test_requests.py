@@ -206,6 +206,9 @@ def test_a_route_without_a_body_is_relayed(proxy, provider):
 def test_headers(proxy, provider):
     kept = {"x-api-key": "own-key", "anthropic-beta": "a,b", "anthropic-version": "2023-06-01", "x-team": "blue"}
     dropped = {"cookie": "a=b", "x-user": EMAIL, "x-forwarded-for": "203.0.113.9", "proxy-authorization": "x"}
+    kept |= {"user-agent": "codex_cli_rs/0.177.0 (Debian 12.0.0)", "session_id": "0199a213-81c0-7800-8aa1-bbab2a035a53"}
+    dropped |= {"x-a": "mira%40example.com", "x-b": SIGNATURE, "x-user-phone": "4155550137", "openai-user": EMAIL}
+    dropped |= {"x-app-user-name": "Mira Holt"}
     provider.script = lambda _: as_json(MESSAGES.whole(["Hi"]), **{"anthropic-ratelimit-tokens-remaining": "5"})
     response = proxy.http.post("/v1/messages", json={"messages": []}, headers=kept | dropped)
     [seen] = provider.seen
@@ -302,6 +305,7 @@ def test_past_the_deadline_or_without_a_database_nothing_is_sent(home):
         (home / "toolveil.db").rename(home / "moved.db")
         response = Agent(proxy, MESSAGES).send()
         assert (response.status_code, MESSAGES.error(response.json())) == (503, "toolveil: the database is unavailable")
+        assert proxy.http.get("/readyz").status_code == 503
     assert provider.seen == []
 
 
@@ -366,3 +370,15 @@ def test_the_variables_of_a_stored_prompt_are_read_like_parts(proxy, provider):
     assert provider.seen[0].body["prompt"] == json.loads(json.dumps(prompt).replace(EMAIL, token))
     prompt["variables"]["scan"] = {"type": "input_file", "file_id": "file_1"}
     assert (Agent(proxy, RESPONSES).send(prompt=prompt).status_code, len(provider.seen)) == (400, 1)
+
+
+def test_the_proxy_answers_probes_itself(proxy, provider):
+    assert proxy.http.get("/readyz").json() == {"status": "ready"}
+    assert provider.seen == []
+
+
+@pytest.mark.parametrize("data", [{"id": "219-09-9999"}, [{"status": "219-09-9999"}], {"cache_control": EMAIL}])
+@pytest.mark.parametrize("api", [CHAT, RESPONSES, MESSAGES], ids=APIS)
+def test_a_tools_own_data_has_no_words_of_the_protocol(proxy, provider, api, data):
+    Agent(proxy, api).turn(api.result("call_1", data))
+    assert len(tokens_in(provider.seen[0].text)) == 1

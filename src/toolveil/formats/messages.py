@@ -65,12 +65,6 @@ def put(item: dict[str, Any], base: Path, piece: Piece, value: Any) -> None:
     holder.update(members)
 
 
-def tool_results_in(item: dict[str, Any]) -> list[dict[str, Any]]:
-    if item.get("role") in ("tool", "function") or _type(item).endswith("_call_output"):
-        return [item]
-    return [part for _, part in _objects(item.get("content"), ()) if _type(part) == "tool_result"]
-
-
 def value_at(value: Any, path: Path) -> Any:
     for step in path:
         value = value[step]
@@ -119,6 +113,8 @@ def _pieces(
                 yield Piece(path, key, value, is_reply, is_shown=is_shown and key in names.SHOWN)
             elif not (in_media and (names.FILE_URL.match(value) or (key in names.FILE_KEYS and kind != "text"))):
                 others[key] = value
+        elif key in names.PART_LISTS and not _are_parts(value, holder):
+            yield Piece(path, key, value, is_reply)
         elif key in names.STRUCTURES and (below := _objects(value, (*path, key))):
             # The one object that a screenshot is, too.
             is_part = key in names.PART_LISTS and (isinstance(value, list) or key == "output")
@@ -148,6 +144,13 @@ def _objects(value: Any, path: Path) -> list[tuple[Path, dict[str, Any]]]:
     if isinstance(value, list) and all(isinstance(inner, dict) for inner in value):
         return [((*path, index), inner) for index, inner in enumerate(value)]
     return [(path, value)] if isinstance(value, dict) else []
+
+
+def _are_parts(value: Any, holder: dict[str, Any]) -> bool:
+    """Otherwise it is a tool's own data, in which "id" is no word of the protocol."""
+    if isinstance(value, dict) and holder.get("role") in ("tool", "function"):
+        return False
+    return bool(objects := _objects(value, ())) and all(_type(inner) for _, inner in objects)
 
 
 def _is_readable(part: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """Turning tokens back into values. Each way of doing so says which tokens it may turn back, and is recorded."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,9 @@ from toolveil.placeholders import TOKEN
 from toolveil.support import forks
 
 Choose = Callable[[list[Place]], list[Place]]
+
+_MEMBER = re.compile(r'"([^"]*)"\s*:\s*"\Z')
+_LONGEST_MEMBER = 200
 
 
 class Restored(NamedTuple):
@@ -115,12 +119,20 @@ class Restorer:
                 was_number = field.kind is Kind.STRING and (field.label, field.text) in memory.numbers
                 if was_number and (number := with_its_quotes(field, payload.arguments)):
                     edits[number].append(Edit(0, len(number.text), values[token.text]))
+                elif memory.numbers and (_key_before(field, token), token.text) in memory.numbers:
+                    edits[field].append(Edit(token.start - 1, token.end + 1, values[token.text]))
                 else:
                     edits[field].append(token._replace(text=values[token.text]))
             restored = Restored(payload.splice(edits, memory.spellings), sum(map(len, edits.values())))
         if for_agent:  # which may now repeat a value anywhere, without the words that gave it away
             memory.learn_restored(values)
         return restored
+
+
+def _key_before(field: Field, token: Edit) -> str | None:
+    """In a fragment of JSON, such as an edit or a patch holds: the key whose whole string the token is."""
+    member = _MEMBER.search(field.text, max(token.start - _LONGEST_MEMBER, 0), token.start)
+    return member[1] if member and field.text.startswith('"', token.end) else None
 
 
 def _has_lost_a_key(before: Any, after: Any) -> bool:

@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from toolveil.call import SanitizedCall
@@ -181,9 +182,12 @@ class Pipeline:
         return self._pass(request, memory)[1]
 
     def start_together(self, requests: Sequence[Request], memory: Memory) -> Iterator[tuple[Redaction, Outcome]]:
-        """`start` for each in turn, so that a value which only a later one gives away stays in none before it."""
+        """`start` for each in turn, so that a value which only a later one gives away stays in none before it.
+
+        After one has raised `Blocked`, the others can still be taken.
+        """
         readings = [None, *(self._read_ahead(request, memory) for request in requests[1:])]
-        return (self._pass(request, memory, reading) for request, reading in zip(requests, readings, strict=False))
+        return map(self._pass, requests, repeat(memory), readings)
 
     def _read_ahead(self, request: Request, memory: Memory) -> Reading | None:
         # After a failure `_pass` starts afresh, and records the problem.

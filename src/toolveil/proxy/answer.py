@@ -10,7 +10,7 @@ from toolveil.errors import Blocked, Cause, ToolveilError, as_blocked
 from toolveil.hosting.wire import FAULT_STATUS, public_reason
 from toolveil.payload import jsontext
 from toolveil.proxy import sse
-from toolveil.proxy.api import BROKEN_OFF, Api
+from toolveil.proxy.api import BROKEN_OFF, Api, Json
 from toolveil.proxy.upstream import Headers, relayed
 from toolveil.support.logs import log
 
@@ -30,8 +30,9 @@ class Answer:
         self._streaming: Api | None = None
         self.status = 0
 
-    async def whole(self, status: int, headers: Headers, body: bytes) -> None:
-        await self._start(status, [*headers, (b"content-length", b"%d" % len(body))])
+    async def whole(self, status: int, content: Json) -> None:
+        body = jsontext.dumps(content).encode()
+        await self._start(status, [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))])
         await self.end(body)
 
     async def end(self, rest: bytes) -> None:
@@ -105,8 +106,7 @@ class Answer:
         if self._streaming:
             await self.end(self._streaming.written(self._streaming.error_events(status, message, code)))
         elif not self.status:  # otherwise the connection is closed, which shows that the body is not whole
-            body = jsontext.dumps(self._dialect.error(status, message, code)).encode()
-            await self.whole(status, [(b"content-type", b"application/json")], body)
+            await self.whole(status, self._dialect.error(status, message, code))
 
 
 async def _read(response: httpx2.Response) -> bytes:

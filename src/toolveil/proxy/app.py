@@ -118,8 +118,9 @@ class Proxy:
         if request.headers.get("upgrade", "").lower() == "websocket":
             raise Refusal(426, "the proxy speaks no WebSocket; use HTTP")
         path, query = request.scope["path"], request.scope["query_string"]
-        if path == "/healthz" and not body:
-            return await answer.whole(200, [(b"content-type", b"application/json")], b'{"status": "ok"}')
+        if path in ("/healthz", "/readyz") and not body:
+            state = "ok" if path == "/healthz" else await self._host.readiness()
+            return await answer.whole(503 if state == "unavailable" else 200, {"status": state})
         api, headers, body = await in_thread(self._prepare, request, route, body)
         try:
             response = await self._upstream.send(request.method, path, query, headers, body)
@@ -137,7 +138,7 @@ class Proxy:
             problem = "only Chat Completions, Responses and Messages can be redacted, so no other body is sent on"
         if problem:
             raise pipeline.refuse(problem, MESSAGES, Cause.POLICY)
-        headers = impersonal(relayed(request.headers.raw), pipeline.stages.rules)
+        headers = impersonal(relayed(request.headers.raw), pipeline)
         if route and body:
             api = route.api(Exchange(pipeline, credential_in(headers, query)))
             return api if route.changes_reply else None, headers, api.request(body)

@@ -10,7 +10,6 @@ from toolveil.proxy.exchange import Exchange, Outgoing
 from toolveil.proxy.reply import Text
 
 _MESSAGE = ("messages", 0)
-_CUT = ("length", "content_filter")
 _CALLING = ("tool_calls", "function_call")
 _THOUGHTS = ("reasoning_content", "reasoning")
 _FRAGMENTS = ("arguments", "input")
@@ -62,11 +61,12 @@ class Chat(Api):
 
     async def _judged(self, message: Json, choice: Json) -> tuple[Json, str]:
         """Takes the calls out of the message. Returns those that may run, and what is to be said of the others."""
-        is_cut, kept, reasons = choice.get("finish_reason") in _CUT, Json(), []
+        # Servers have their own words for a failure. Arguments that are whole JSON pass in any case.
+        is_cut, kept, reasons = choice.get("finish_reason") not in ("stop", *_CALLING), Json(), []
         calls = objects_in(message.pop("tool_calls")) if message.get("tool_calls") else []
         for call in calls:
             base = (*_MESSAGE, "tool_calls", 0)
-            if reason := await self.reply.judge(call, base, is_cut=is_cut and call is calls[-1]):
+            if reason := await self.reply.judge(call, base, is_cut=is_cut):
                 reasons.append(reason)
             else:
                 kept.setdefault("tool_calls", []).append(call)
@@ -121,6 +121,8 @@ class Chat(Api):
             # Without an index, a fragment that has no id continues the call before it.
             index = fragment.pop("index", None)
             index = (fragment.get("id") or next(reversed(state.calls), 0)) if index is None else index
+            if _is_another(state.calls.get(index), fragment):
+                state.calls[index, len(state.calls)] = state.calls.pop(index)
             state.calls.setdefault(index, []).append(fragment)
         state.function_call += objects_in([delta.pop("function_call", None)])
         return had_calls
@@ -159,6 +161,13 @@ class Chat(Api):
             self._released[index] += 1
         del self._choices[index]
         return deltas + ([calls] if calls else [])
+
+
+def _is_another(fragments: list[Json] | None, fragment: Json) -> bool:
+    """Some servers give every call the index 0."""
+    is_named = any(isinstance(part, dict) and part.get("name") for part in fragment.values())
+    earlier, id = fragments[0].get("id") if fragments else None, fragment.get("id")
+    return bool(is_named and earlier and id and id != earlier)
 
 
 def _joined(fragments: list[Json]) -> Json:

@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from toolveil.errors import Blocked
-from toolveil.formats.messages import pieces_in, tool_results_in
+from toolveil.formats.messages import pieces_in
 from toolveil.formats.names import SETTINGS
+from toolveil.formats.tool_results import tool_results_in
 from toolveil.hosting.wire import parsed
 from toolveil.payload import Kind, Path, Payload, jsontext
 from toolveil.pipeline.echoes import with_tokens
@@ -131,7 +132,7 @@ class Exchange:
         """What a tool returned must be able to go back to a tool unchanged, whatever it looks like."""
         sign = max(re.findall(r"[A-Za-z0-9_]*", text), key=len)
         for base, source in self._added:
-            results = tool_results_in(jsontext.loads(source)) if base and sign in source else []
+            results = list(tool_results_in(jsontext.loads(source)).values()) if base and sign in source else []
             for payload in _payloads(results):
                 learn_literals(self._judge.scan(payload), self._judge, self.memory)
 

@@ -1,5 +1,6 @@
 """Items and events of the Responses API that the proxy writes itself."""
 
+from toolveil.formats.tool_results import as_output
 from toolveil.proxy.api import Json
 
 # For the calls whose arguments are text: the member that holds it, and the name of its events.
@@ -16,18 +17,15 @@ def notice_item(id: str, text: str) -> Json:
 
 def result_for(call: Json, reason: str) -> list[Json]:
     """A provider that keeps the conversation takes no further turn until each call has a result."""
-    result = {"type": f"{call['type']}_output", "call_id": call.get("call_id"), "output": reason}
+    kind = f"{call['type']}_output"
+    result = {"type": kind, "call_id": call.get("call_id"), "output": as_output(kind, reason)}
     match call["type"]:
-        case "function_call" | "custom_tool_call":
+        case "function_call" | "custom_tool_call" | "shell_call":
             return [result]
         case "local_shell_call":
             return [result | {"id": call.get("call_id")}]
         case "apply_patch_call":
             return [result | {"status": "failed"}]
-        case "shell_call":
-            return [
-                result | {"output": [{"stdout": "", "stderr": reason, "outcome": {"type": "exit", "exit_code": 1}}]}
-            ]
         case "tool_search_call":
             return [{"type": "tool_search_output", "call_id": call.get("call_id"), "execution": "client", "tools": []}]
     return []  # a computer's result is a screenshot

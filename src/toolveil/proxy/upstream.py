@@ -8,22 +8,29 @@ import httpx2
 
 from toolveil.categories import SECRET
 from toolveil.detect.rules import Rules
-from toolveil.errors import ConfigError
+from toolveil.errors import Blocked, ConfigError
+from toolveil.payload import Payload
+from toolveil.pipeline.request import Request
+from toolveil.pipeline.steps import Pipeline
+from toolveil.policy.model import MESSAGES
 
 Headers = list[tuple[bytes, bytes]]
 
 _SECONDS_TO_CONNECT = 30
 # Between two turns a tool runs or a person types, and a new connection would cost a TLS handshake.
 _SECONDS_IDLE = 60
-_CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
+_CREDENTIAL = re.compile(rb"authorization|.*(?:api-?key|subscription-key|(?:auth|access)-token)")
 # These describe one connection or one body. A browser sends the cookies of every port of this host.
 _NOT_RELAYED = re.compile(
     rb"host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|proxy-.*|content-(?:length|encoding|md5)"
     rb"|accept-encoding|(?:content-|repr-)?digest|(?:set-)?cookie|forwarded|x-forwarded-.*|x-real-ip|alt-svc|date|server"
 )
 _OF_THE_PROTOCOL = re.compile(
-    rb"authorization|(?:x-)?api-key|accept|content-type|user-agent|idempotency-key|(?:anthropic|openai|x-stainless)-.*"
+    _CREDENTIAL.pattern + rb"|accept|content-type|idempotency-key|x-stainless-.*|chatgpt-account-id"
+    rb"|anthropic-(?:beta|version)|openai-(?:beta|organization|project)"
 )
+# No rule can tell a person's name from other words.
+_NAMES_A_PERSON = re.compile(rb".*(?:user|customer)[-_]?name")
 _PATH = re.compile(r"(?:/(?!\.\.?(?:/|\Z))[\w.:@~-]++)*+/?", re.ASCII)
 _QUERY_NAMES = re.compile(
     r"beta|api-version|client_version|key|limit|order|(?:after|before)(?:_id)?|include(?:\[\]|_obfuscation)?"
@@ -65,7 +72,7 @@ def checked_address(address: str) -> httpx2.URL:
 
 def credential_in(headers: Headers, query: bytes) -> str:
     keys = [value for name, value in parse_qsl(query) if name == b"key"]
-    return repr([*sorted(header for header in headers if header[0] in _CREDENTIALS), *keys])
+    return repr([*sorted(header for header in headers if _CREDENTIAL.fullmatch(header[0])), *keys])
 
 
 def relayed(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -74,13 +81,19 @@ def relayed(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     return [(name, value) for name, value in lowered if not (name in named or _NOT_RELAYED.fullmatch(name))]
 
 
-def impersonal(headers: Headers, rules: Rules) -> Headers:
-    """Without the application's own headers that show personal data. A secret there is meant for the upstream."""
-    return [
-        (name, value)
-        for name, value in headers
-        if _OF_THE_PROTOCOL.fullmatch(name) or not _is_personal(value.decode("latin-1"), rules)
-    ]
+def impersonal(headers: Headers, pipeline: Pipeline) -> Headers:
+    """Without the application's own headers that show personal data. A secret there is meant for the upstream.
+
+    They are read as a call's fields are: decoded, and with their names as labels.
+    """
+    own = {at: header for at, header in enumerate(headers) if not _OF_THE_PROTOCOL.fullmatch(header[0])}
+    fields = {str(at): {name.decode("latin-1"): value.decode(errors="replace")} for at, (name, value) in own.items()}
+    try:
+        scan = pipeline.judges.of(Request(MESSAGES, None, purpose="prompt")).scan(Payload(fields))
+        personal = {str(span.field.path[0]) for span in pipeline.stages.rules.detect(scan) if span.category != SECRET}
+    except Blocked:
+        personal = set(fields)
+    return [h for at, h in enumerate(headers) if not (str(at) in personal or _NAMES_A_PERSON.fullmatch(h[0]))]
 
 
 def problem_in_address(path: str, query: bytes, rules: Rules) -> str:

@@ -71,7 +71,8 @@ class Ledger:
         for form, place, record in records:
             texts |= dict.fromkeys(keys := self._keys(form, place), record.written())
             # A model that writes a value itself must not clear the same words where they were restored.
-            if form.piece.is_reply and not (record.tokens or record.inherited) and place is not None:
+            is_models_own = form.piece.is_reply and not (record.tokens or record.inherited)
+            if (is_models_own or record.note) and place is not None:
                 modest.add(keys[1])
         self._rows.write(texts, unless_there=modest)
 

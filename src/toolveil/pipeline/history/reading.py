@@ -1,12 +1,12 @@
 """Sends the pieces that are new in a request through the pipeline, and says what to keep of each."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from toolveil.call import Finding, SanitizedCall
 from toolveil.detect.known import spreads
-from toolveil.errors import Blocked, Cause
+from toolveil.errors import Blocked, Cause, Withheld
 from toolveil.payload import Path, Payload
 from toolveil.payload.fields import show_path
 from toolveil.payload.splice import range_as_sent
@@ -24,6 +24,8 @@ from toolveil.policy.model import MESSAGES
 
 # Each has an audit record of its own to wait for.
 MOST_TOOL_CALLS = 1000
+# The text itself is the cause, so sending it again would not help.
+LASTING = (Cause.POLICY, Cause.SHAPE, Cause.UNREADABLE, Cause.VERIFY, Cause.DEADLINE)
 
 
 class Result(NamedTuple):
@@ -43,8 +45,20 @@ class Reader:
         # How many values of each category met each fate, beyond what the results say: a reviewer's corrections.
         self.corrected: Counter[tuple[str, str]] = Counter()
 
-    def read(self, forms: Sequence[Form], echoes: Values) -> Steps[None]:
-        """`echoes` are values that were restored in replies. Raises `Blocked` if any piece may not go on."""
+    def read(self, forms: Sequence[Form], echoes: Values, dispensable: Collection[Form]) -> Steps[None]:
+        """`echoes` are values that were restored in replies.
+
+        Raises `Blocked` if any piece may not go on, unless it is `dispensable`: then its record has a note.
+        """
+        try:
+            return (yield from self._read(forms, echoes, []))
+        except Blocked as blocked:
+            left = [form for form in forms if form not in self.results]
+            if blocked.cause not in LASTING or not (apart := [form for form in left if form in dispensable]):
+                raise
+        yield from self._read([form for form in left if form not in dispensable], echoes, apart)
+
+    def _read(self, forms: Sequence[Form], echoes: Values, apart: Sequence[Form]) -> Steps[None]:
         calls = [form for form in forms if self._is_call(form)]
         if len(calls) > MOST_TOOL_CALLS:
             reason = f"a request holds at most {MOST_TOOL_CALLS} new tool calls"
@@ -54,8 +68,18 @@ class Reader:
         others = [form for form in texts if not (echoes and form.piece.is_reply)]
         batches = [(batch, self._batch(batch, values)) for batch, values in ((others, {}), (replies, echoes)) if batch]
         batches += [([form], self._template(form.piece.tool, form.piece.value)) for form in calls]
+        needed = len(batches)
+        batches += [([form], self._batch([form], {})) for form in apart]
         passes = self._pipeline.start_together([request for _, request in batches], self._memory)
-        for (batch, _), (redaction, outcome) in zip(batches, passes, strict=True):
+        for position, (batch, _) in enumerate(batches):
+            try:
+                redaction, outcome = next(passes)
+            except Blocked as blocked:
+                if position < needed or blocked.cause not in LASTING:
+                    raise
+                record = Record(self._pipeline.recorder.policy_hash, note=Withheld(blocked).for_agent)
+                self.results[batch[0]] = Result(None, record, may_keep=True)
+                continue
             call = (yield outcome) if isinstance(outcome, Wait) else outcome
             self.findings += call.findings
             for form, value, decisions, base in self._split(batch, redaction, call):

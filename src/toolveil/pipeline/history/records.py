@@ -51,6 +51,8 @@ class Record(NamedTuple):
     inherited: Sequence[str] = ()
     # What a reply leaves for the request that follows it.
     extra: Any = None
+    # For a piece of a tool's result that could not be sent, what the model gets in the place of that result.
+    note: str = ""
 
     @classmethod
     def read(cls, text: str) -> Self:

@@ -3,6 +3,9 @@
 A piece is old if it has a record for its place, which is everything that the agent said before it. Agents also drop
 and rewrite early messages, so a piece that the model has answered is old if the same words have a record anywhere.
 Records are in the store. On top of them a process keeps whole messages, so that an old one costs it a single hash.
+
+A tool's result that may not be sent refuses the prompt that ends in it. No agent lets its user take a result back, so
+once the conversation has gone on, the model gets a note in its place.
 """
 
 import hashlib
@@ -11,11 +14,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from toolveil.formats.messages import Piece, is_from_model, pieces_in, put
+from toolveil.errors import Blocked
+from toolveil.formats.messages import Piece, is_from_model, pieces_in, put, value_at
+from toolveil.formats.tool_results import as_output, can_hold_a_note, holds_only_results, tool_results_in
 from toolveil.payload import Path, jsontext
 from toolveil.payload.fields import show_path
 from toolveil.pipeline.history.ledger import Ledger
-from toolveil.pipeline.history.reading import Reader
+from toolveil.pipeline.history.reading import LASTING, Reader
 from toolveil.pipeline.history.records import Find, Form, Record
 from toolveil.pipeline.memory import Memory
 from toolveil.pipeline.request import Purpose, Request
@@ -51,6 +56,18 @@ class _Unsent:
     may_be_new: bool
     # Each piece, with its place. A request's other members have none.
     forms: list[tuple[Form, bytes | None]] = field(default_factory=list)
+
+    def results(self) -> dict[Form, Path]:
+        """The pieces of what tools returned, each with the path in the item at which a note could stand instead."""
+        paths = {path for path, result in tool_results_in(self.item).items() if can_hold_a_note(result)}
+        places = ((form, form.piece.place[len(self.base) :]) for form, _ in self.forms if paths)
+        return {form: place[:end] for form, place in places for end in range(len(place) + 1) if place[:end] in paths}
+
+    def withhold(self, notes: dict[Form, str]) -> None:
+        paths = self.results()
+        for form, note in notes.items():
+            result = value_at(self.item, paths[form][:-1])
+            result[str(paths[form][-1])] = as_output(result.get("type"), note)
 
 
 class Turn:
@@ -128,6 +145,8 @@ class Turn:
             for form, place in unsent.forms
         ]
         old, echoes = ({}, {}) if is_first else self.ledger.look_up(asked, with_echoes=self._is_prompt)
+        dispensable, ends_in_result = self._dispensable()
+        old = {form: found for form, found in old.items() if form in dispensable or not found[0].note}
         for form, (record, _) in old.items():
             self._memory.learn_again(form.values_in(record))
         for form in (form for unsent in self._unsent if unsent.may_be_new for form, _ in unsent.forms):
@@ -137,7 +156,12 @@ class Turn:
             self.ledger.vault.renew()
         results = self.reader.results
         try:
-            yield from self.reader.read([f for f, _, _ in asked if not (f in old or f.piece.is_summary)], echoes)
+            unread = [form for form, _, _ in asked if not (form in old or form.piece.is_summary)]
+            yield from self.reader.read(unread, echoes, dispensable)
+        except Blocked as blocked:
+            if ends_in_result and blocked.cause in LASTING:
+                blocked.reason += ". To go on without the tool's result, send another message"
+            raise
         finally:  # what has passed is in the trail, and must not get there again
             new = [(f, place, results[f].record) for f, place, _ in asked if f in results and results[f].may_keep]
             # A client that is given no token has no reason to come back to a vault that it did not name.
@@ -145,6 +169,14 @@ class Turn:
                 self.ledger.keep(new)
         for unsent in self._unsent:
             self.sent[unsent.position] = self._finished(unsent, old, may_keep=not is_first)
+
+    def _dispensable(self) -> tuple[set[Form], bool]:
+        """The pieces of the results that the conversation has gone on from, and whether any result is later still."""
+        if not self._is_prompt:
+            return set(), False
+        last = next((position for position, item in reversed(self._messages) if not holds_only_results(item)), -1)
+        results = [(form, unsent.position) for unsent in self._unsent if unsent.base for form in unsent.results()]
+        return {form for form, at in results if at <= last}, any(at > last for _, at in results)
 
     def _last_answered(self) -> int:
         """The position of the model's last reply. One that ends the list is new to a route that only checks it."""
@@ -154,6 +186,7 @@ class Turn:
     def _finished(self, unsent: _Unsent, old: dict[Form, tuple[Record, int]], *, may_keep: bool) -> Sent:
         tokens: list[str] = []
         finds: list[Find] = []
+        notes: dict[Form, str] = {}
         until, is_changed, is_encoded = self._now + self.ledger.lifetime, False, False
         for form, _ in unsent.forms:
             if result := self.reader.results.get(form):
@@ -165,6 +198,8 @@ class Turn:
             if record.delta:
                 put(unsent.item, unsent.base, form.piece, value)
                 is_changed = True
+            if record.note:
+                notes[form], is_changed = record.note, True
             tokens += (*record.tokens, *record.inherited)
             finds += _at(form.piece.place, record.finds)
             is_encoded |= record.is_encoded
@@ -173,6 +208,8 @@ class Turn:
             may_keep &= all(
                 token and token_category(token) not in self._memory.unstored for _, token, *_ in record.places
             )
+        if notes:
+            unsent.withhold(notes)
         # Unlike a provider, the routes' callers are promised strict JSON with certain fields.
         text = jsontext.dumps(unsent.item) if is_changed or not self._is_prompt else ""
         sent = Sent(text, self.sent[unsent.position].context, tokens, finds, is_encoded, until)
