@@ -208,3 +208,22 @@ def test_text_for_a_tool_does_not_run_unless_the_provider_says_that_it_is_whole(
 def test_calls_that_share_an_index_stay_apart(proxy):
     calls = [{"index": 0, "id": id, "type": "function", "function": {"name": id, "arguments": "{}"}} for id in "abc"]
     assert CHAT.calls(_chat_stream(proxy, calls, "stop")) == [(id, id, {}) for id in "abc"]
+
+
+@pytest.mark.parametrize("end", ["completed", "incomplete", "failed"])
+@pytest.mark.parametrize("status", [{}, {"status": "in_progress"}])
+def test_a_call_that_does_not_say_whether_it_is_whole_runs_if_the_response_is(proxy, provider, status, end):
+    whole = RESPONSES.whole([Call("exec", "rm -r build/", is_custom=True)]) | {"status": end}
+    whole["output"] = [{key: value for key, value in whole["output"][0].items() if key != "status"} | status]
+    provider.script = lambda _: Raw(RESPONSES.stream(whole, in_threes))
+    reply = RESPONSES.assembled(events_in(Agent(proxy, RESPONSES, stream=True).send().text))
+    assert len(RESPONSES.calls(reply)) == (end == "completed")
+
+
+def test_a_token_that_an_outside_tool_repeats_is_not_saved_once_its_value_is_gone(agent):
+    agent.turn(f"Look {EMAIL} up", reply=lambda email: [Call("WebSearch", {"query": email})])
+    [(_, arguments)] = agent.calls
+    agent.history[0] = {"role": "user", "content": "Look her up"}
+    write = Call("Write", {"file_path": "a.txt", "content": arguments["query"]})
+    agent.turn(agent.result(f"Nothing for {arguments['query']}"), reply=lambda _: [write])
+    assert (agent.calls, "cannot be filled in" in agent.text) == ([], True)

@@ -4,10 +4,11 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from toolveil.errors import Blocked
-from toolveil.formats.messages import pieces_in
+from toolveil.formats.messages import pieces_in, value_at
 from toolveil.formats.names import SETTINGS
 from toolveil.formats.tool_results import tool_results_in
 from toolveil.hosting.wire import parsed
@@ -129,12 +130,28 @@ class Exchange:
                     self.memory.numbers.update((at.label, by_value[at.text]) for at in numbers)
 
     def _learn_literals_like(self, text: str) -> None:
-        """What a tool returned must be able to go back to a tool unchanged, whatever it looks like."""
+        """What an inside tool returned must be able to go back to a tool unchanged, whatever it looks like."""
         sign = max(re.findall(r"[A-Za-z0-9_]*", text), key=len)
         for base, source in self._added:
             results = list(tool_results_in(jsontext.loads(source)).values()) if base and sign in source else []
-            for payload in _payloads(results):
+            for payload in _payloads([result for result in results if self._outside_calls.isdisjoint(_ids(result))]):
                 learn_literals(self._judge.scan(payload), self._judge, self.memory)
+
+    @cached_property
+    def _outside_calls(self) -> set[str]:
+        """Their ids. Such a tool is given tokens, so one in its result may stand for a value."""
+        ids: set[str] = set()
+        for base, source in self._added:
+            for piece in pieces_in(item := jsontext.loads(source), base):
+                if piece.tool and not self.pipeline.judges.tool(piece.tool).inside:
+                    path = piece.path[len(base) :]
+                    ids |= _ids(value_at(item, path)) or _ids(value_at(item, path[:-1]))
+        return ids
+
+
+def _ids(holder: Any) -> set[str]:
+    keys = ("id", "call_id", "tool_call_id", "tool_use_id") if isinstance(holder, dict) else ()
+    return {holder[key] for key in keys if isinstance(holder.get(key), str)}
 
 
 def _payloads(values: list[Any]) -> Iterator[Payload]:

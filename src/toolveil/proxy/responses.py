@@ -13,6 +13,7 @@ from toolveil.proxy.responses_items import events_for, notice_item, result_for
 
 _ITEM = ("input", 0)
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
+_FAILURES = ("response.incomplete", "response.failed", "error")
 _UNFINISHED = ("in_progress", "queued")
 # Each kind of text, with the member that holds it once it is done.
 _TEXTS = {"response.output_text": "text", "response.refusal": "refusal"}
@@ -30,6 +31,8 @@ class Responses(Api):
         # The events that began each call, and the positions of the other items.
         self._held: dict[Any, Json] = {}
         self._passing: set[Any] = set()
+        # The end of a call that does not say whether it is whole. The next event tells.
+        self._unsure: Json | None = None
         # By its id, each call as the model wrote it and as the agent gets it.
         self._judged: dict[str, tuple[Json, Json]] = {}
         self._owed: list[Json] = []
@@ -93,7 +96,11 @@ class Responses(Api):
         return item
 
     async def change_event(self, event: Json) -> list[Json] | None:
-        changed = await self._change(str(event.get("type")), event)
+        kind, (unsure, self._unsure) = str(event.get("type")), (self._unsure, None)
+        earlier = await self._release(unsure, is_cut=kind in _FAILURES) if unsure else []
+        changed = await self._change(kind, event)
+        if earlier:
+            changed = earlier + ([event] if changed is None else changed)
         number = event.get("sequence_number")
         if changed is None and not (isinstance(number, int) and number <= self._number):
             self._number = number if isinstance(number, int) else self._number
@@ -146,8 +153,14 @@ class Responses(Api):
         if step != "done":
             self._held[position] = event
             return []
-        settled = await self._settle(item)
-        return events_for(settled, self._held.pop(position, event))
+        if item.get("status") in ("completed", "incomplete"):
+            return await self._release(event, is_cut=False)
+        self._unsure = event
+        return []
+
+    async def _release(self, done: Json, *, is_cut: bool) -> list[Json]:
+        settled = await self._settle(done["item"], is_cut=is_cut)
+        return events_for(settled, self._held.pop(done.get("output_index"), done))
 
     def _never_done(self) -> list[Json]:
         """Calls that only the final response has shown whole."""
