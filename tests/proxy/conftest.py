@@ -14,7 +14,7 @@ review = true
 """
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def _shared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("proxy")
     (folder / "policy.toml").write_text(EXAMPLE.read_text() + MORE_TOOLS)

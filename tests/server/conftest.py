@@ -34,7 +34,7 @@ POLICIES = {
 }
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
     for name, text in POLICIES.items():

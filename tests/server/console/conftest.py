@@ -31,7 +31,7 @@ def backend():
     return "sqlite"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def servers(request, tmp_path_factory):
     """One for each database, started when it is first needed. Tests keep apart by their accounts."""
     with ExitStack() as started:
