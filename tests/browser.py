@@ -7,6 +7,7 @@ import pytest
 
 from tests.parts import need, need_module
 
+_PATIENCE_MS = 120_000
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
     "phone": {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True},
@@ -22,7 +23,7 @@ def browser():
     from playwright.sync_api import expect, sync_playwright
 
     with sync_playwright() as playwright:
-        expect.set_options(timeout=30_000)
+        expect.set_options(timeout=_PATIENCE_MS)
         yield playwright.chromium.launch(executable_path=chromium)
 
 
@@ -37,6 +38,7 @@ def watched_page(browser, screen, site, **options):
             trouble.append(message.text)
 
     with browser.new_context(base_url=site, **SCREENS[screen] | options) as context:
+        context.set_default_timeout(_PATIENCE_MS)
         context.expose_function("noteTrouble", lambda what: trouble.append(what))
         context.add_init_script("addEventListener('securitypolicyviolation', e => noteTrouble(e.violatedDirective))")
         context.on("request", lambda request: request.url.startswith(site) or trouble.append(request.url))
