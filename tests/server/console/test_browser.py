@@ -92,10 +92,10 @@ def test_markup_stays_text_on_every_page(page, server, hold):
 
     page.goto("/console/try")
     call = json.dumps({"tool_name": "send", "arguments": {"body": MARKUP}})
-    page.locator("textarea").fill(call)
+    page.get_by_label("A tool call as JSON").fill(call)
     click(page, "Try it")
     shows_markup("#call dd")
-    expect(page.locator("textarea")).to_have_value(call)
+    expect(page.get_by_label("A tool call as JSON")).to_have_value(call)
     click(page, "Sign out")
     expect(page.get_by_label("Access key")).to_be_visible()
 

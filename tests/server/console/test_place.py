@@ -69,11 +69,11 @@ def test_an_ended_session_loses_nothing_and_decides_nothing(page, server, accoun
 
 def test_a_pasted_call_outlasts_the_session(page, server, account):
     page.goto("/console/try")
-    page.locator("textarea").fill(call := '{"tool_name": "mine"}')
+    page.get_by_label("A tool call as JSON").fill(call := '{"tool_name": "mine"}')
     page.context.clear_cookies()
     click(page, "Try it")
     sign_in(page, server, account)
-    expect(page.locator("textarea")).to_have_value(call)
+    expect(page.get_by_label("A tool call as JSON")).to_have_value(call)
 
 
 def test_a_link_outlasts_signing_in(page, server, account, hold):
