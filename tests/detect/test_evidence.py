@@ -56,6 +56,8 @@ def file(name, content):
         ({"path": "/hr/cv_«Hugo».pdf"}, Place.PATH),
         ({"text": "See https://a.example/«hugo»/cv today"}, Place.PATH),
         ({"path": "src/«hugo».py"}, Place.CODE),
+        ({"text": "    11\timport a\n    12\tb = «Hugo»\n    13\tc = 1\n"}, Place.CODE),
+        ({"text": "«Hugo» reads `site.toml` and writes to `public`."}, Place.ARGUMENT),
         ({"command": "grep -«rin» a ."}, Place.CODE),
         ({"command": "useradd --comment=«Hugo» h"}, Place.ARGUMENT),
         ({"command": "sudo apt-get -y install git «hugo»"}, Place.CODE),

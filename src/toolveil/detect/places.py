@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from toolveil.detect import Span
+from toolveil.detect.rules.context import MARGIN
 from toolveil.payload import Field, Kind, Path
 
 
@@ -16,7 +17,7 @@ class Place(Enum):
     PROSE = auto()
     # A string, a comment or a sentence in source code, or a program's translated message.
     QUOTED = auto()
-    # A word of a command or a configuration file, or a string in SQL: as likely data as syntax.
+    # A word of a command, a configuration file or a manual, or a string in SQL: as likely data as syntax.
     ARGUMENT = auto()
     # A file's name or path, or a URL.
     PATH = auto()
@@ -74,6 +75,8 @@ _IN_OPTION_OR_PACKAGES = re.compile(
     r" (?:-\S+ )*(?:install|uninstall|add|remove|i) (?:[^\s&|;#]+ )*\S*$"
 )
 _SOFTWARE_KEY = re.compile(r"(?i)(?:^|_)(?:repo|repository|package|library|module|namespace|org)s?(?:_?(?:name|id))?$")
+# A manual or a report with code in it is about software more often than about people.
+_SHOWS_CODE = re.compile(r"```|`[^`\n]+`[^`]*+`")
 _SENTENCE = re.compile(r"""\W*+(?:[^\W\d_][^\W\d_A-Z]*+[,.:!?]? ["'`]?){3}[^\W\d_][^=(){};]*$""")
 _PATH = re.compile(r"://|^[~.]{0,2}/\w|[/\\].*[/\\]|\w\.[a-z][a-z\d]{1,3}\W?$")
 _WORD_START = re.compile(r"(?:.*[\s\"'`<>,;|])?", re.DOTALL)
@@ -94,7 +97,7 @@ class Places:
         field, text = span.field, span.field.text
         if field.kind is not Kind.STRING:
             return Place.STRUCTURE
-        before = text[max(span.start - _REACH, 0) : span.start].rpartition("\n")[2]
+        before = MARGIN.sub("", text[max(span.start - _REACH, 0) : span.start].rpartition("\n")[2])
         after = text[span.end : span.end + _REACH].partition("\n")[0]
         if field not in self._languages:
             self._languages[field] = self._language_of(field)
@@ -129,7 +132,9 @@ class Places:
             starting_so = (language for language in _LANGUAGES if re.match(language.start, sample))
             language = _BY_KEY.get(field.label.lower()) or next(starting_so, None)
         # A command may hand a whole program to an interpreter or a file.
-        return _SOURCE if language in (None, _SHELL) and _is_source(sample) else language
+        if language in (None, _SHELL) and _is_source(sample):
+            return _SOURCE
+        return language or (_SETTINGS if _SHOWS_CODE.search(sample) else None)
 
     def _language_of_file(self, path: Path) -> Language | None:
         """Of the file that a field goes into. A commit's message beside it does not."""
@@ -159,7 +164,7 @@ def word_around(span: Span) -> str:
 
 
 def _is_source(text: str) -> bool:
-    lines = [line[:_REACH] for line in text.split("\n") if line.strip()]
+    lines = [bare for line in text.split("\n") if (bare := MARGIN.sub("", line[:_REACH])).strip()]
     return len(lines) > 1 and 3 * sum(bool(_LINE_OF_SOURCE.search(line)) for line in lines) >= len(lines)
 
 

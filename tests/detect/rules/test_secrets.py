@@ -194,7 +194,21 @@ def test_one_time_codes(marked):
         'fmt.Sprintf("%s:%s@tcp(%s)/shop", user, password, host)',
         "link({\n  secret_key : cst.SECRET_KEY || flags.secret,\n  public_key : cst.PUBLIC_KEY || flags.public,\n",
         {"cv2": "«SECRET:615»"},
+        "host=db user=app password=«SECRET:walnut» dbname=shop",
+        "connect(host=db, user=app, password=given, dbname=shop)",
+        "     1\tdb:\n     2\t  password: «SECRET:walnut»\n     3\t  port: 5\n",
+        "11→host=db\n12→password=«SECRET:walnut»\n",
+        "config/app.yml:12:  password: «SECRET:walnut»\n",
+        "+password=«SECRET:walnut»\n",
+        "    12\t    password: SecretStr\n    13\t    user.password = given\n",
     ],
 )
 def test_a_password_is_known_by_its_place(marked):
     check(marked)
+
+
+@pytest.mark.parametrize("key", ["pw=[SECRET_77675457]", "<SECRET_1>", "[SECRET_3F9A1B2C]"])
+def test_a_placeholder_in_a_key_is_no_label(gateway, key):
+    sent = gateway.redact("t", {key: "walnut", "<EMAIL_1> password": "pecan"}).arguments
+    assert sent[key] == "walnut"
+    assert sent["<EMAIL_1> password"].startswith("<SECRET_")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolveil.categories import SECRET
 from toolveil.detect.rules.clearing import Match, cleared
-from toolveil.detect.rules.context import kind_of_key, words_in
+from toolveil.detect.rules.context import MARGIN, kind_of_key, words_in
 from toolveil.detect.rules.literals import A_NAME, is_a_name, is_made_of_words
 from toolveil.detect.rules.shapes import labelled_value
 from toolveil.detect.rules.vocabulary import CODE, HARMLESS, PIN, TOKEN, TYPES
@@ -27,6 +27,8 @@ _INSIDE = {
 _AFTER_STRING = re.compile(r"[\s,;:.)\]}>/+&|\\]|$")
 _REST_OF_LINE = re.compile(r"[^\n#]{0,500}")
 _LONGEST_LINE = 500
+# As in a log line or libpq's "host=db user=app ", where code would have a comma.
+_AFTER_A_SETTING = re.compile(r"(?<!\S)\w++=[^\s,(]++ $")
 
 # A password can hold "<", ";" or ",", which end it only where a tag or another setting follows.
 _BARE = re.compile(r"(?:[^\s\"'`<>;,]|(?<=\w)[<>;,'](?=\w)(?![\w ]{1,30}[=:>/])){1,500}+")
@@ -121,7 +123,7 @@ def _named(key: str, kind: str | None, text: str, start: int, end: int) -> Match
 
 
 def _line_up_to(text: str, position: int) -> str:
-    return text[max(position - _LONGEST_LINE, 0) : position].rpartition("\n")[2]
+    return MARGIN.sub("", text[max(position - _LONGEST_LINE, 0) : position].rpartition("\n")[2])
 
 
 def _end_of_string(text: str, quote: re.Match[str]) -> int:
@@ -153,6 +155,7 @@ def _end_of_bare(bare: re.Match[str], key_start: int, separator: re.Match[str], 
     is_in_shell = sign == "=" and (
         (key.isupper() and not text.startswith((",", ")"), end) and not value.endswith(")"))
         or key.startswith("--")
+        or bool(_AFTER_A_SETTING.search(before))
         or (before.endswith(";") and before[-2:-1].isalnum())
     )
     is_unclosed = _UNCLOSED.fullmatch(value) and _END_OF_LINE.match(text, end)

@@ -11,6 +11,9 @@ from toolveil.support.letters import word_pattern
 HARMLESS_KEY = "its key names something harmless, such as an order or an id"
 HARMLESS_WORDS = "the words before it name something harmless, such as an order or an id"
 
+# What `cat -n`, `grep -n`, a diff or an agent's file tool puts before a line.
+MARGIN = re.compile(r"^(?: *+\d++[\t→|]|(?:[\w./-]++:)?\d++:|\+)")
+
 _CAMEL_HUMP = re.compile(r"[A-Z](?:(?<=[a-z].)|(?<=[A-Z].)(?=[a-z]{2}))")
 _ACCENT = re.compile(r"[\u0300-\u036f\u093c]")
 _WORD = re.compile(word_pattern(digits_apart=False))
@@ -55,6 +58,8 @@ _FILLERS = _index({"filler": vocabulary.FILLERS})
 _LABEL_ENDINGS = {label[start:] for label in (*_IN_SENTENCES, *_IN_KEYS) for start in range(len(label))}
 _AFTER_A_NAME = _NUMBER_WORDS | {"is", "番"}
 _NUMBERING = re.compile(r"(?<=[A-Za-z])\d{1,2}$")
+# Its category says what stood in the key, not what the key holds.
+_ENDS_IN_A_PLACEHOLDER = re.compile(r"[A-Z]_(?:\d+>|[\dA-F]{8}\])\W*$")
 _ATTACHED_FILLER = re.compile(r"(?:number|nummer|num|no|nr|(?<!s)s|(?<=ss)es)$")
 
 
@@ -91,7 +96,7 @@ def kind_of_key(key: str) -> str | None:
 
 def _kind_of_key(key: str) -> str | None:
     words = words_in(key if key.lower() in _IN_KEYS else _NUMBERING.sub("", key))
-    if words and words[0] in _NOT_THE_VALUE:
+    if (words and words[0] in _NOT_THE_VALUE) or _ENDS_IN_A_PLACEHOLDER.search(key):
         return None
     while words:
         if kind := _label_ending(words, len(words), _IN_KEYS)[0]:
