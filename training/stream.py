@@ -43,11 +43,12 @@ SHARES = {
     "own agent calls": 26,
     "short with names": 7,
     "own web": 22,
-    "bare name": 4,
     "public calls": 12,
     "public commands": 7,
     "synthetic field": 20,
     "synthetic table": 3,
+    "synthetic answer": 3,
+    "synthetic term": 9,
     "file": 9,
     "url": 4,
     "command": 5,
@@ -76,7 +77,6 @@ SHARES = {
     "pl_pii_bench.core": 0.05,
 }
 _REAL_CHARACTERS = 260
-_BARE_NAMES = (("first",), ("last",), ("last",), ("first", "last"))
 _LABEL_NUMBERS = {label: number for number, label in enumerate(LABELS)}
 _CAPITALISED = re.compile(r"(?<=[a-z] )[A-Z][a-z]{3,}(?= [a-z])")
 _LOWER_WORD = re.compile(r"(?<= )[a-z]{3,}(?= )")
@@ -152,12 +152,8 @@ class Stream:
             return self._places.example(source)
         if source.startswith(("real", "mined")):
             return self._real(rng.choice(self._pools[source])) if self._pools[source] else self.draw()
-        if source == "bare name":  # as in an answer to "Who is it for?"
-            name = " ".join(self._values.name_word(kind, "en") for kind in rng.choice(_BARE_NAMES))
-            return self._recased(self._placed(Example("en", "", "", "", (Part(name, c.PERSON_NAME),))))
         if source.startswith("synthetic"):
-            example = self._synthetic.field() if source.endswith("field") else self._synthetic.table()
-            return self._recased(self._placed(example))
+            return self._recased(self._placed(getattr(self._synthetic, source.split()[1])()))
         # Public text keeps more of its names: they are real ones, in their real places.
         example = self._refilled(self._crossed(rng.choice(self._pools[source])), 0.5 if "." in source else 1)
         if source == "public commands":

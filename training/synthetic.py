@@ -9,6 +9,7 @@ from training.values import LOCALES, Values
 
 # Keys that say nothing, and for each kind of value, keys that only hint. keys.txt has those that settle it.
 _ANY_KEY = "name name name value text query q search title label input item items data target subject to from entry"
+_TERM_KEYS = "q query search keyword term value category tag label id ids slug branch sheet topic filter"
 _HINTING_KEYS = {
     "FULL_NAME": "name customer client contact owner author recipient sender assignee attendees guest patient user "
     "employee manager member participants person passenger driver doctor beneficiary payee signer reviewer tenant "
@@ -129,6 +130,18 @@ class Synthetic:
             faker = self._values.faker(lang)
             parts.append(Part(rng.choice((f", {faker.city()}", f", {faker.postcode()} {faker.city()}"))))
         return Example(lang, "", "", rng.choice(_ANY_KEY.split()) if is_vague else self._key(kind), tuple(parts))
+
+    def answer(self) -> Example:
+        """A message that is only a name, as in reply to "Who is it for?"."""
+        name = self._cell(self._rng.choice(("GIVEN_NAME", "FAMILY_NAME", "FAMILY_NAME", "FULL_NAME")), "en")
+        return Example("en", "", "", self._rng.choice(("text", "text", "message", "body", "reply", "content")), (name,))
+
+    def term(self) -> Example:
+        """What is looked up or labelled is far more often a thing than a person."""
+        rng = self._rng
+        text = self._cell(rng.choice(("place", "place", "software", "software", "company", "product")), "en").text
+        text = rng.choice((text, text, text.lower(), text.lower().replace(" ", "-")))
+        return Example("en", "", "", rng.choice(_TERM_KEYS.split()), (Part(text),))
 
     def table(self) -> Example:
         rng, lang = self._rng, self._lang()
