@@ -32,7 +32,7 @@ _LEAST = {
 }
 _WHERE = {
     Place.PROSE: "in prose",
-    Place.ARGUMENT: "in a command, a configuration file or a manual",
+    Place.ARGUMENT: "in a command, a configuration file, a manual or a slug",
     Place.PATH: "in a path or a URL",
     Place.QUOTED: "in a string of source code",
     Place.CODE: "in code",

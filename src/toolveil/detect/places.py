@@ -17,7 +17,7 @@ class Place(Enum):
     PROSE = auto()
     # A string, a comment or a sentence in source code, or a program's translated message.
     QUOTED = auto()
-    # A word of a command, a configuration file or a manual, or a string in SQL: as likely data as syntax.
+    # A word of a command, a configuration file or a manual, a string in SQL, or a slug: as likely syntax as data.
     ARGUMENT = auto()
     # A file's name or path, or a URL.
     PATH = auto()
@@ -77,6 +77,7 @@ _IN_OPTION_OR_PACKAGES = re.compile(
 _SOFTWARE_KEY = re.compile(r"(?i)(?:^|_)(?:repo|repository|package|library|module|namespace|org)s?(?:_?(?:name|id))?$")
 # A manual or a report with code in it is about software more often than about people.
 _SHOWS_CODE = re.compile(r"```|`[^`\n]+`[^`]*+`")
+_SLUG = re.compile(r"[a-z][a-z,/-]{0,100}")
 _SENTENCE = re.compile(r"""\W*+(?:[^\W\d_][^\W\d_A-Z]*+[,.:!?]? ["'`]?){3}[^\W\d_][^=(){};]*$""")
 _PATH = re.compile(r"://|^[~.]{0,2}/\w|[/\\].*[/\\]|\w\.[a-z][a-z\d]{1,3}\W?$")
 _WORD_START = re.compile(r"(?:.*[\s\"'`<>,;|])?", re.DOTALL)
@@ -112,7 +113,7 @@ class Places:
         if " " not in span.text and _PATH.search(word := word_around(span)):
             return Place.CODE if _language_of_name(word) is _SOURCE else Place.PATH
         if language is None:
-            return Place.PROSE
+            return Place.ARGUMENT if _SLUG.fullmatch(text) else Place.PROSE
         return language.inside_quotes if is_quoted else language.outside_quotes
 
     def _names_software(self, span: Span, before: str, language: Language | None) -> bool:
