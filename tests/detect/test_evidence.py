@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolveil.detect import SURE, Span
+from tests.detect.rules.marks import TOOL
+from toolveil.detect import SURE, Scan, Span
 from toolveil.detect.evidence import believed
+from toolveil.detect.known import repeats
 from toolveil.detect.places import Place, Places
 from toolveil.payload import Payload
 
@@ -151,3 +153,18 @@ def test_a_sure_name_stands_in_any_text(before, after, name):
     start = fields[-1].text.index("Hugo")
     span = Span(fields[-1], start, start + 4, "PERSON_NAME", "tagger", SURE)
     assert list(believed([span], fields)) == [span]
+
+
+@pytest.mark.parametrize(
+    "line", ["def «hugo_marsh»(self):", "x = a.«hugo»_site(1)", "class «Hugo»Site:", "x = '\\N{BLACK «ROOK»}'"]
+)
+def test_no_score_makes_a_person_of_syntax(line):
+    assert not is_believed(file("a.py", line), "PERSON_NAME", 1)
+
+
+@pytest.mark.parametrize(("score", "places"), [(0.6, ["hugo marsh"]), (SURE, ["hugo_marsh", "hugo marsh"])])
+def test_only_a_sure_name_is_looked_for_in_a_functions_name(score, places):
+    payload = Payload(file("a.py", "# Hugo Marsh\ndef hugo_marsh():\n    return 'hugo marsh'\n"))
+    scan = Scan("t", TOOL, payload, re.compile("(?!)"))
+    found = scan.add([Span(scan.fields[-1], 2, 12, "PERSON_NAME", "tagger", score)])
+    assert [span.text for span in repeats(scan, found)] == places

@@ -48,6 +48,9 @@ _SETTLED_BY_RULES = {
 _DECIMAL = re.compile(r"\W*(?:0|[1-9]\d?)\.\d{6,}\W*")
 _ALPHABET_OR_BITS = re.compile(r"\w*0123456789\w*|[01 ]+")
 _KEY_BEFORE = re.compile(r"([\w-]+)[\"']? ?[:=] ?[\"']?$")
+_CALLED = re.compile(r"\w{0,60}\(")
+_DECLARED = re.compile(r"\b(?:class|struct|interface|import) [\w.]*$")
+_CHARACTER_NAME = re.compile(r"\\N\{[A-Z -]*$")
 _HAS_DIGIT = re.compile(r"\d")
 
 
@@ -60,6 +63,8 @@ def why_doubted(span: Span, place: Place) -> str:
     """Empty if the find is believed."""
     if span.score < (least := _least_score(span, place)):
         return f"{_WHERE[place]} it takes a score of {least}"
+    if _is_syntax(span, place):
+        return "it is the name of a function, a class or a character"
     return _as_something_else(span) if _has_its_shape(span, place) else f"{_WHERE[place]} it must have the usual shape"
 
 
@@ -70,6 +75,14 @@ def _least_score(span: Span, place: Place) -> float:
     # In code, words that are joined or in lower case are as likely an identifier or a message.
     full_name = _CAPITALISED_WORDS if place in (Place.CODE, Place.QUOTED) else _FULL_NAME
     return least.full_name if full_name.search(span.text) else least.single_name
+
+
+def _is_syntax(span: Span, place: Place) -> bool:
+    """No score is enough here, since the code would no longer parse."""
+    text, start = span.field.text, max(span.start - 60, 0)
+    if place is Place.CODE and " " not in span.text:
+        return bool(_CALLED.match(text, span.end) or _DECLARED.search(text, start, span.start))
+    return bool(_CHARACTER_NAME.search(text, start, span.start))
 
 
 def _has_its_shape(span: Span, place: Place) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from toolveil import categories
 from toolveil.detect import SURE, Scan, Span
+from toolveil.detect.evidence import believed
 from toolveil.detect.phrases import Phrases, may_occur, vocabulary_of, words_of
 from toolveil.payload import Kind
 from toolveil.support import forks
@@ -101,12 +102,18 @@ class KnownValues:
                     yield Span(field, start, end, category, "known")
 
 
-def repeats(scan: Scan, found: Iterable[Span]) -> Iterator[Span]:
+def repeats(scan: Scan, found: list[Span]) -> Iterator[Span]:
     """The other places in this call where the values stand."""
     # Most values stand only once, and ruling one out costs far less than learning it.
     vocabulary = vocabulary_of(set(map(scan.remaining, scan.fields)))
-    values = dict.fromkeys((span.category, span.text) for span in found if spreads(span))
-    return KnownValues(value for value in values if may_occur(value[1], vocabulary)).detect(scan)
+
+    def places_of(spans: Iterable[Span]) -> Iterator[Span]:
+        values = dict.fromkeys((span.category, span.text) for span in spans)
+        return KnownValues(value for value in values if may_occur(value[1], vocabulary)).detect(scan)
+
+    yield from places_of(span for span in found if span.score >= SURE and spreads(span))
+    if doubtful := [span for span in found if span.score < SURE and spreads(span)]:
+        yield from believed(places_of(doubtful), scan.fields)  # or two words of a comment could rename a function
 
 
 def _is_part_of_user_id(text: str, start: int) -> bool:

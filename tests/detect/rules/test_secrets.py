@@ -193,6 +193,8 @@ def test_one_time_codes(marked):
         'f"Server={host};UID={user};PWD={settings.password};"',
         'fmt.Sprintf("%s:%s@tcp(%s)/shop", user, password, host)',
         "link({\n  secret_key : cst.SECRET_KEY || flags.secret,\n  public_key : cst.PUBLIC_KEY || flags.public,\n",
+        "class Login:\n    secret_key: str | None\n    session_token: str | None = field(repr=False)\n",
+        "class Tls:\n    file: Secret | None\n    sds: SDS | None\n",
         {"cv2": "«SECRET:615»"},
         "host=db user=app password=«SECRET:walnut» dbname=shop",
         "connect(host=db, user=app, password=given, dbname=shop)",

@@ -27,7 +27,7 @@ _HEADER = re.compile(
     r"(?!\s*+(?:(?i:select|import|from|for|return|var|let|const|def|insert|group|order by|global|del) |//|/?\*|[.:@>]))"
     r"(?:[\w\s,;|.#/\"'*?%&$€£°+’:\u0300-\u0dff-]|[(\[][^()\[\],]{0,30}+[)\]]){1,4000}+"
 )
-_CODE_IN_NAME = re.compile(r"/\*|//|;$|^\w?'|\"|: \w+\.[A-Za-z_]")
+_CODE_IN_NAME = re.compile(r"/\*|//|;$|^\w?'|\"")
 _OPENS_A_STRING = re.compile(r"[^\"']+ ([\"'])(?=[^\"']*$)")
 # A row of a table that has its names at the left: `| PIN | 4471 |`.
 _PAIR = re.compile(
@@ -106,6 +106,8 @@ def _table_under(text: str, line: re.Match[str], delimiter: str, above: list[str
         max(name.count(" ") for name in names) > 2 or names[-1].endswith((".", ":")) or names[-1][:2] in ("# ", "--")
     )
     if is_spaced and delimiter != "|" and (is_text or not names[-1]):
+        return None
+    if is_spaced and delimiter == "|" and ": " in names[0]:  # a union of types, or an "or"
         return None
     if any(_CODE_IN_NAME.search(name) for name in names):
         return None
