@@ -2,6 +2,7 @@
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # An environment serves every checkout, and must run this one's source.
 export PYTHONPATH=$here/../src
+unset PYTHONDONTWRITEBYTECODE  # or each start compiles the source, as an installed package does not
 
 # prepare NAME REQUIREMENTS EXTRAS: builds an environment, unless it is up to date, and sets $env to it.
 prepare() {

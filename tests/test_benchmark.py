@@ -7,7 +7,7 @@ EVAL = Path(__file__).parents[1] / "eval"
 
 
 def bench(*arguments):
-    command = [sys.executable, "-m", "bench", "--quick", "--no-presidio", *map(str, arguments)]
+    command = [sys.executable, "-m", "bench", "--quick", "--no-peers", *map(str, arguments)]
     return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(EVAL)}, capture_output=True, text=True)
 
 

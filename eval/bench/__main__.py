@@ -15,7 +15,7 @@ from bench import (
     adapters,
     conversations,
     cores,
-    doors,
+    interfaces,
     library,
     memory,
     proxy,
@@ -37,8 +37,8 @@ SECTIONS = {
     "memory": memory.memory,
     "targets": targets.targets,
     "presidio": library.presidio,
-    "doors": doors.doors,
-    "commands": doors.commands,
+    "interfaces": interfaces.interfaces,
+    "commands": interfaces.commands,
     "http": routes.http,
     "mcp": proxy.mcp,
     "proxy": conversations.proxy,
@@ -60,9 +60,9 @@ def positive(text: str) -> int:
 def parse() -> tuple[Plan, list[str], Path]:
     parser = argparse.ArgumentParser(prog="eval/bench.sh", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"default: all of {', '.join(SECTIONS)}")
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="holds labelled-calls.jsonl and text/")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="holds labelled-calls.jsonl, calls/ and text/")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to try it out")
-    parser.add_argument("--no-presidio", action="store_true", help="time only toolveil")
+    parser.add_argument("--no-peers", action="store_true", help="time only toolveil")
     parser.add_argument("--records", type=positive, metavar="N", help=f"in the trail; default: {Sizes.records:,}")
     parser.add_argument("--values", type=positive, metavar="N", help=f"for memory; default: {Sizes.values:,}")
     # Not /tmp, which is often in memory, where a sync costs nothing.
@@ -74,13 +74,13 @@ def parse() -> tuple[Plan, list[str], Path]:
     for folder in (options.data, options.scratch):
         if folder and not folder.is_dir():
             parser.error(f"{folder} is not a folder")
-    if not options.no_presidio and not find_spec("presidio_analyzer"):
-        parser.error("Presidio is not installed; run eval/bench.sh, or add --no-presidio")
+    if not options.no_peers and not find_spec("presidio_analyzer"):
+        parser.error("Presidio is not installed; run eval/bench.sh, or add --no-peers")
     if options.database_url and options.sections not in (["http"], ["trail"]):
         parser.error("--database-url takes one section, http or trail")
     chosen = {name: size for name in ("records", "values") if (size := getattr(options, name))}
     sizes = replace(QUICK if options.quick else Sizes(), **chosen)
-    plan = Plan(sizes, options.data, not options.no_presidio, options.quick, options.database_url)
+    plan = Plan(sizes, options.data, not options.no_peers, options.quick, options.database_url)
     return plan, options.sections or list(SECTIONS), options.scratch.resolve()
 
 

@@ -40,8 +40,8 @@ def _with_workers(workers: int, key: str, workloads: list[Workload]) -> list[flo
 def cores(plan: Plan) -> str:
     tickets = Workload(list(islice(inputs.tickets(), plan.sizes.rounds * 3)))
     messages = Workload([part.call for part in plan.inputs.prose.cut(_MESSAGE_BYTES, plan.sizes.rounds)])
-    workloads, key = [plan.workloads()["calls"], tickets, messages], new_key()
-    labels = plan.labels["calls"], "A ticket with 3 values", f"{_MESSAGE_BYTES} bytes of prose"
+    workloads, key = [plan.workloads()["api"], tickets, messages], new_key()
+    labels = plan.labels["api"], "A ticket with 3 values", f"{_MESSAGE_BYTES} bytes of prose"
     doors = {
         "Library threads": [isolated(_with_threads, threads, workloads) for threads in (1, 2)],
         f"Server workers, {CLIENTS} clients": [_with_workers(workers, key, workloads) for workers in (1, 2)],

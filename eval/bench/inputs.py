@@ -1,10 +1,13 @@
 """What is timed. A function of a `start` gives other values for every start, so that no cache can answer."""
 
 import base64
+import gzip
 import json
 import random
+import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from io import StringIO
 from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
@@ -14,8 +17,9 @@ from urllib.parse import quote
 from public_names import read_cases
 
 from bench.measure import Call
-from toolveil.evaluation.cases import Case, leaves, load_cases
+from toolveil.evaluation.cases import Case, load_cases
 
+SOURCE_LINES = 40
 SCHEMA = {"type": "object", "properties": {"body": {"type": "string"}}, "required": ["body"]}
 
 # The English test sets that are running text. The others are spoken commands.
@@ -30,6 +34,8 @@ _FAMILY_ENDS = """berg bourne bridge brook burn bury by combe cott croft dale de
 ing land ley low man more quist ridge sen shaw ski son stead stein stone ton well wick wood worth"""
 GIVEN = _GIVEN.split()
 FAMILY = [start + end for start in _FAMILY_STARTS.split() for end in _FAMILY_ENDS.split()]
+_PACKAGE_WORDS = """ansi array async babel buffer cache cli color core css debug deep emit eslint fast file glob http is
+js json loader merge node object parse path plugin postcss regex resolve stream string type util""".split()  # noqa: SIM905
 _DOMAINS = ("gmail.com", "outlook.com", "yahoo.com", "mailbox.org", "fastmail.com")
 _AREA_CODES = (202, 206, 212, 213, 303, 305, 312, 404, 415, 503, 512, 602, 617, 702, 713, 718)
 # A prime: multiplying by it shuffles a range without repeats.
@@ -78,27 +84,47 @@ class Prose:
 
 @dataclass(frozen=True)
 class Inputs:
-    calls_source: str
-    calls: list[Call]
+    # Small calls, by their kind.
+    calls: dict[str, list[Call]]
     prose: Prose
-    dense_prose: Prose
 
 
 def load(data: Path | None) -> Inputs:
     golden = load_cases()
-    dense = _prose("the golden sets' English messages", _golden_passages(golden))
-    if data is None:
-        made_up = (Passage(sentence(_APART + number), 1) for number in range(4000))
-        return Inputs("the golden sets", _distinct_calls(golden), _prose("generated sentences", made_up), dense)
-    calls = _distinct_calls(load_cases([data / "labelled-calls.jsonl"]))
-    public = _prose(f"English posts from the {' and '.join(_PROSE)} test sets", _public_passages(data))
-    return Inputs("labelled-calls.jsonl", calls, public, dense)
+    calls = {
+        "api": _calls_of(load_cases([data / "labelled-calls.jsonl"]) if data else golden),
+        "commands": _recorded_commands(data) if data else _calls_of(case for case in golden if case.slice == "shell"),
+        "mcp": _calls_of(case for case in golden if case.slice == "mcp"),
+        "source": _source_pieces(),
+    }
+    if data:
+        prose = _prose(f"English posts from the {' and '.join(_PROSE)} test sets", _public_passages(data))
+    else:
+        prose = _prose("generated sentences", (Passage(sentence(_APART + number), 1) for number in range(4000)))
+    return Inputs({kind: _distinct(found) for kind, found in calls.items()}, prose)
 
 
-def _distinct_calls(cases: list[Case]) -> list[Call]:
-    calls = list({repr(case.arguments): (case.tool_name, case.arguments) for case in cases}.values())
-    random.Random(0).shuffle(calls)
-    return calls
+def _calls_of(cases: Iterable[Case]) -> Iterator[Call]:
+    return ((case.tool_name, case.arguments) for case in cases)
+
+
+def _recorded_commands(data: Path) -> Iterator[Call]:
+    with gzip.open(data / "calls" / "intercode.code.jsonl.gz", "rt", encoding="utf-8") as lines:
+        yield from ((call["tool_name"], call["arguments"]) for call in map(json.loads, lines))
+
+
+def _source_pieces() -> Iterator[Call]:
+    """Python's own modules, which every machine has and the tagger was not trained on."""
+    for file in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
+        lines = file.read_text(encoding="utf-8").splitlines(keepends=True)
+        for end in range(SOURCE_LINES, len(lines), SOURCE_LINES):
+            yield "write_file", {"path": f"lib/{file.name}", "content": "".join(lines[end - SOURCE_LINES : end])}
+
+
+def _distinct(calls: Iterable[Call]) -> list[Call]:
+    distinct = list({repr(call[1]): call for call in calls}.values())
+    random.Random(0).shuffle(distinct)
+    return distinct
 
 
 def _prose(source: str, passages: Iterable[Passage]) -> Prose:
@@ -106,15 +132,6 @@ def _prose(source: str, passages: Iterable[Passage]) -> Prose:
     distinct = list({passage.text: passage for passage in passages}.values())
     random.Random(0).shuffle(distinct)
     return Prose(source, distinct)
-
-
-def _golden_passages(cases: list[Case]) -> Iterator[Passage]:
-    for case in cases:
-        if (case.slice, case.lang) == ("prose", "en"):
-            names = [label.place for label in case.pii if label.category == "PERSON_NAME"]
-            for place, text in leaves(case.arguments):
-                if text.count(" ") > 5 and "{" not in text:
-                    yield Passage(text, names.count(place))
 
 
 def _public_passages(data: Path) -> Iterator[Passage]:
@@ -153,6 +170,41 @@ def clean_sentence(number: int) -> str:
 
 def tickets(start: int = 0) -> Iterator[Call]:
     return (("create_ticket", {"body": sentence(number)}) for number in count(start))
+
+
+def _file(path: str, parts: Iterator[str], size: int) -> Call:
+    text = StringIO()
+    while text.tell() < size:
+        text.write(next(parts))
+    return "write_file", {"path": path, "content": text.getvalue()}
+
+
+def lock_file(size: int, seed: int) -> Call:
+    """Entries as npm writes them, each with a URL and a digest."""
+    rng = random.Random(seed)
+
+    def entry() -> str:
+        name = "-".join(rng.sample(_PACKAGE_WORDS, 2))
+        version = ".".join(str(rng.randrange(20)) for _ in range(3))
+        fields = {
+            "version": version,
+            "resolved": f"https://packages.example.com/{name}/-/{name}-{version}.tgz",
+            "integrity": f"sha512-{base64.b64encode(rng.randbytes(64)).decode()}",
+            "license": "MIT",
+        }
+        return f'"node_modules/{name}": {json.dumps(fields, indent=2)},\n'
+
+    return _file("package-lock.json", iter(entry, None), size)
+
+
+def numbers(size: int, seed: int) -> Call:
+    """Lines of counts and readings."""
+    rng = random.Random(seed)
+
+    def line() -> str:
+        return f"{rng.randrange(100_000)}, {rng.uniform(-500, 500):.3f}, {rng.randrange(1000)}, {rng.random():.6f}\n"
+
+    return _file("readings.txt", iter(line, None), size)
 
 
 def run_of(pieces: Sequence[str], size: int) -> Call:

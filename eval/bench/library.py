@@ -1,68 +1,67 @@
-"""`Gateway.redact` beside Presidio, and the ways to run Presidio beside each other."""
+"""`Gateway.redact` beside its peers, and the ways to run Presidio beside each other."""
 
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from operator import eq
 from statistics import mean, median
 
 from bench import inputs
-from bench.measure import Workload, isolated
-from bench.plan import Plan
+from bench.measure import Workload
+from bench.plan import SMALL, Plan
 from bench.presidio import WAYS
-from bench.report import duration, ratio, table
-from bench.sides import Side, presidio_side, toolveil_side
+from bench.report import duration, ratio, size, table
+from bench.sides import BATCHED, ONE_CORE, OURS, RAMPART, TUNED, Side, take_turns
 
-COMPARED = ("batched", "tuned")
+# Rampart's threads spin after a call, which would slow whoever came next.
+_ROUNDS = ((OURS, BATCHED), (ONE_CORE, TUNED), (RAMPART,))
+_TITLES = {BATCHED: "Presidio, batched", TUNED: "Presidio, tuned"}
 
-
-def _dense_prose(plan: Plan) -> inputs.Prose:
-    return plan.inputs.dense_prose.cut(plan.sizes.prose, 1)[0]
+Average = Callable[[Sequence[float]], float]
 
 
 @cache
-def sides(plan: Plan) -> dict[str, Side]:
-    workloads = plan.workloads(plan.sizes.repeats) | {"dense": Workload([_dense_prose(plan).call])}
-    measured = {
-        "all cores": isolated(toolveil_side, workloads),
-        "one core": isolated(toolveil_side, workloads, one_core=True),
-    }
-    return measured | {way: isolated(presidio_side, way, workloads)[0] for way in COMPARED if plan.with_presidio}
+def sides(plan: Plan, names: tuple[str, ...] = _ROUNDS[0]) -> dict[str, Side]:
+    present = [name for name in names if plan.with_peers or name in (OURS, ONE_CORE)]
+    return take_turns(present, plan.workloads(plan.sizes.repeats))
+
+
+def averages(plan: Plan) -> Iterator[tuple[str, str, Average]]:
+    """Each figure's label and workload."""
+    for work, label in plan.labels.items():
+        if work in SMALL:
+            yield from ((f"{label}, {average.__name__}", work, average) for average in (median, mean))
+        else:
+            yield label, work, median
 
 
 def library(plan: Plan) -> str:
-    measured, labels = sides(plan), plan.labels
-    compared = [way for way in COMPARED if way in measured]
-    rows = []
-    for label, name, average in (
-        (f"{labels['calls']}, median", "calls", median),
-        (f"{labels['calls']}, mean", "calls", mean),
-        (labels["prose"], "prose", median),
-        (f"{_dense_prose(plan).size / 1000:.0f} kB of name-dense prose", "dense", median),
-        (labels["rows"], "rows", median),
-    ):
-        times = {side: average(found.times[name]) for side, found in measured.items()}
-        ours = times["all cores"], times["one core"]
-        faster = (" / ".join(ratio(times[way], own) for own in ours) for way in compared)
-        rows.append([label, *map(duration, times.values()), *faster])
-    header = ["Work", "toolveil, all cores", "One core", *(f"Presidio, {way}" for way in compared)]
-    note = (
-        f"The calls are {len(measured['all cores'].times['calls']):,} from {plan.inputs.calls_source}."
-        f" The prose is {plan.inputs.prose}. The name-dense prose is {_dense_prose(plan)}."
+    measured = {name: side for names in _ROUNDS for name, side in sides(plan, names).items()}
+    figures = [
+        (label, duration, {name: average(side.times[work]) for name, side in measured.items()})
+        for label, work, average in averages(plan)
+    ]
+    figures.append(("Peak memory", size, {name: side.peak_megabytes for name, side in measured.items()}))
+    rows = (
+        [label, *map(show, values.values()), ratio(values[BATCHED], values[OURS]) if plan.with_peers else ""]
+        for label, show, values in figures
     )
-    return table([*header, *(f"Faster than {way}, all / one" for way in compared)], rows, note)
+    counts = (f"{plan.labels[work]}: {len(measured[OURS].times[work]):,}." for work in SMALL)
+    header = ["Work", *(_TITLES.get(name, name) for name in measured), "Batched over toolveil"]
+    return table(header, rows, f"{' '.join(counts)} The prose is {plan.inputs.prose}.")
 
 
 def presidio(plan: Plan) -> str:
     """On a fifth of the sizes, since the slowest way is very slow."""
-    if not plan.with_presidio:
-        return "Left out, with Presidio."
-    calls = plan.inputs.calls[: plan.sizes.calls // 5]
+    if not plan.with_peers:
+        return "Left out, with the peers."
+    calls = plan.inputs.calls["api"][: plan.sizes.calls // 5]
     prose, row_count = plan.inputs.prose.cut(plan.sizes.prose // 5, 1)[0], plan.sizes.rows // 5
     workloads = {"calls": Workload(calls), "prose": Workload([prose.call]), "rows": Workload([inputs.rows(row_count)])}
-    measured = {way: isolated(presidio_side, way, workloads) for way in WAYS}
-    scored, rows = measured["each"][1][: len(calls)], []
-    for way, ((times, _), outputs) in measured.items():
+    measured = take_turns(list(WAYS), workloads)
+    scored, rows = measured["each"].outputs[: len(calls)], []
+    for way, (times, _, outputs) in measured.items():
         same = "not comparable" if way == "json" else f"{mean(map(eq, outputs, scored)):.1%}"
-        averages = median(times["calls"]), mean(times["calls"]), *times["prose"], *times["rows"]
-        rows.append([WAYS[way], *map(duration, averages), same])
+        taken = median(times["calls"]), mean(times["calls"]), *times["prose"], *times["rows"]
+        rows.append([WAYS[way], *map(duration, taken), same])
     sizes = f"{prose.size / 1000:.0f} kB of prose", f"{row_count} rows"
     return table(["Way", "A call, median", "Mean", *sizes, f"Same output as scored, of {len(calls)} calls"], rows)

@@ -1,4 +1,4 @@
-"""Clocks, memory gauges and processes. Presidio's processes import this too, so it leaves toolveil out."""
+"""Clocks, memory gauges and processes. The peers' processes import this too, so it leaves toolveil out."""
 
 import multiprocessing
 import os
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 Call = tuple[str, Any]
-# Takes a call through a door, and says whether it was allowed.
+# Takes a call through an interface, and says whether it was allowed.
 Send = Callable[[str, Any], bool]
 WARM_UP: Call = ("warm_up", {"text": "Call Mira Holt on 415-555-0137 or at mira@example.com"})
 WARM_UP_ROUNDS = 10
@@ -40,7 +40,12 @@ def milliseconds(action: Callable[..., object], *arguments: Any) -> float:
 
 
 def time_calls(send: Send, workload: Workload) -> list[float]:
-    times, allowed = zip(*(timed(send, *call) for call in workload.calls), strict=True)
+    return checked_times([timed(send, *call) for call in workload.calls], workload)
+
+
+def checked_times(results: list[tuple[float, bool]], workload: Workload) -> list[float]:
+    """From each call's time, and whether it was allowed."""
+    times, allowed = zip(*results, strict=True)
     if allowed.count(False) > (len(allowed) // 10 if workload.may_block else 0):
         raise BenchmarkError(f"{allowed.count(False)} of {len(allowed)} calls were blocked")
     return list(times)
@@ -59,9 +64,9 @@ def p99(times: Sequence[float]) -> float:
     return statistics.quantiles(times, n=100, method="inclusive")[98]
 
 
-def megabytes(gauge: str) -> float:
+def megabytes(gauge: str, process: int | str = "self") -> float:
     """VmRSS is resident now, and VmHWM its peak. `getrusage` would give a child its parent's peak."""
-    return int(re.findall(rf"{gauge}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+    return int(re.findall(rf"{gauge}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) * 1024 / 1e6
 
 
 def reset_peak() -> None:

@@ -7,10 +7,12 @@ from pathlib import Path
 from bench import inputs
 from bench.measure import Workload
 
+SMALL = ("api", "commands", "mcp", "source")
+
 
 @dataclass(frozen=True)
 class Sizes:
-    calls: int = 2000  # at most this many real calls
+    calls: int = 1200  # at most this many small calls of a kind
     prose: int = 100_000  # bytes
     rows: int = 1000
     repeats: int = 3  # of a large call, or of a start
@@ -26,7 +28,7 @@ QUICK = Sizes(calls=20, prose=2000, rows=20, repeats=1, rounds=8, values=800, re
 class Plan:
     sizes: Sizes
     data: Path | None
-    with_presidio: bool
+    with_peers: bool
     is_quick: bool
     database_url: str | None
 
@@ -35,18 +37,26 @@ class Plan:
         return inputs.load(self.data)
 
     def workloads(self, repeats: int = 1) -> dict[str, Workload]:
-        """Real calls, prose and rows. Each repeat of a large call has other text."""
-        rows = self.sizes.rows
+        """Small calls of each kind, then large ones. Each repeat of a large call has other text."""
+        rows, size, seeds = self.sizes.rows, self.sizes.prose, range(repeats)
         return {
-            "calls": Workload(self.inputs.calls[: self.sizes.calls], may_block=True),
-            "prose": Workload([part.call for part in self.inputs.prose.cut(self.sizes.prose, repeats)]),
-            "rows": Workload([inputs.rows(rows, start=rows * repeat) for repeat in range(repeats)]),
+            **{kind: Workload(self.inputs.calls[kind][: self.sizes.calls], may_block=True) for kind in SMALL},
+            "prose": Workload([part.call for part in self.inputs.prose.cut(size, repeats)]),
+            "rows": Workload([inputs.rows(rows, start=rows * seed) for seed in seeds]),
+            "lock": Workload([inputs.lock_file(size, seed) for seed in seeds]),
+            "numbers": Workload([inputs.numbers(size, seed) for seed in seeds]),
         }
 
     @cached_property
     def labels(self) -> dict[str, str]:
+        size = f"{self.sizes.prose // 1000} kB"
         return {
-            "calls": "A real call" if self.data else "A golden call",
-            "prose": f"{self.sizes.prose // 1000} kB of prose",
+            "api": "An API call" if self.data else "A golden call",
+            "commands": "A command",
+            "mcp": "An MCP call",
+            "source": f"{inputs.SOURCE_LINES} lines of source",
+            "prose": f"{size} of prose",
             "rows": f"{self.sizes.rows:,} rows of 5 fields",
+            "lock": f"{size} of a lock file",
+            "numbers": f"{size} of numbers",
         }

@@ -43,7 +43,7 @@ def machine(plan: Plan, scratch: Path) -> str:
     features = [name for name in ("avx2", "avx512f", "avx_vnni", "avx512_vnni") if name in cpu.split()]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     file_system = subprocess.check_output(["df", "--output=fstype", scratch], text=True).split()[-1]
-    packages = ["toolveil", "onnxruntime", *(["presidio-analyzer", "spacy"] if plan.with_presidio else [])]
+    packages = ["toolveil", "onnxruntime", *(["presidio-analyzer", "spacy"] if plan.with_peers else [])]
     lines = [
         f"{len(os.sched_getaffinity(0))} cores of {', '.join([model, *features])}; {memory:.0f} GiB;"
         f" load {os.getloadavg()[0]:.1f} at the start.",

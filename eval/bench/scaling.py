@@ -38,6 +38,8 @@ def _calls(plan: Plan, tenths: int) -> dict[str, Call]:
     return {
         "Prose": plan.inputs.prose.cut(length, 1)[0].call,
         "Rows": inputs.rows(rows),
+        "A lock file": inputs.lock_file(length, 0),
+        "Numbers": inputs.numbers(length, 0),
         "Addresses under a huge key": inputs.under_a_huge_key(length, rows),
         "Spellings of one password": inputs.spellings(rows),
         **{name: inputs.run_of(pieces, length) for name, pieces in _RUNS.items()},

@@ -13,9 +13,11 @@ from bench.measure import WARM_UP, BenchmarkError
 from bench.plan import Plan
 from bench.processes import TOOLVEIL, as_lines, run
 from bench.report import duration, table
+from bench.sides import BATCHED, RAMPART, RAMPART_PYTHON
 
 _LIBRARY = f"from toolveil import Gateway; print(Gateway().redact(*{WARM_UP!r}).arguments, flush=True)"
 _PRESIDIO = f"from bench.presidio import load; print(load('batched')({WARM_UP[1]!r}), flush=True)"
+_RAMPART = f"from peers_redactors import Rampart; print(Rampart()({WARM_UP[1]!r}), flush=True)"
 
 
 def _to_first_result(*command: str) -> float:
@@ -44,8 +46,9 @@ def starts(plan: Plan) -> dict[str, float]:
         first, later = zip(*(_first_and_later(*command) for _ in repeats), strict=True)
         times |= {f"{name} first": median(first), f"{name} later": median(later)}
     times["help"] = median(run("--help")[0] for _ in repeats)
-    if plan.with_presidio:
-        times["presidio"] = median(_to_first_result(sys.executable, "-c", _PRESIDIO) for _ in repeats)
+    if plan.with_peers:
+        for name, python, program in ((BATCHED, sys.executable, _PRESIDIO), (RAMPART, RAMPART_PYTHON, _RAMPART)):
+            times[name] = median(_to_first_result(python, "-c", program) for _ in repeats)
     return times
 
 
@@ -56,6 +59,7 @@ def start(plan: Plan) -> str:
         "redact first": "`toolveil redact`, first run",
         "redact later": "`toolveil redact`, later runs",
         "help": "`toolveil --help`",
-        "presidio": "Presidio",
+        BATCHED: "Presidio",
+        RAMPART: "Rampart",
     }
     return table(["Process", "To the first result"], ([labels[name], duration(t)] for name, t in starts(plan).items()))

@@ -1,19 +1,19 @@
-"""The same small and large calls through each door, and the commands on whole files."""
+"""The same small and large calls through each interface, and the commands on whole files."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
-from statistics import mean, median
+from statistics import median
 
 from bench.measure import BenchmarkError, Send, Workload, isolated, time_workloads, timed
-from bench.plan import Plan
+from bench.plan import SMALL, Plan
 from bench.processes import MCP_PROXY, HttpClient, McpClient, as_lines, new_key, run, service
 from bench.report import duration, table
 from bench.sides import default_gateway, sender
 from toolveil import Blocked
 
-Door = Callable[[], AbstractContextManager[Send]]
+Interface = Callable[[], AbstractContextManager[Send]]
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def _mcp() -> Iterator[Send]:
         yield lambda *call: client.call(*call) is not None
 
 
-_DOORS: dict[str, Door] = {
+_INTERFACES: dict[str, Interface] = {
     "`redact`": _sync,
     "`aredact`": _async,
     "`guard`": _guard,
@@ -57,8 +57,8 @@ _DOORS: dict[str, Door] = {
 }
 
 
-def _through(door: Door, workloads: dict[str, Workload]) -> dict[str, list[float]]:
-    with door() as send:
+def _through(interface: Interface, workloads: dict[str, Workload]) -> dict[str, list[float]]:
+    with interface() as send:
         return time_workloads(send, workloads)
 
 
@@ -81,24 +81,23 @@ def _restoring(workloads: dict[str, Workload]) -> dict[str, list[float]]:
     return times
 
 
-def doors(plan: Plan) -> str:
+def interfaces(plan: Plan) -> str:
     workloads, labels = plan.workloads(), plan.labels
-    measured = {name: isolated(_through, door, workloads) for name, door in _DOORS.items()}
-    measured["`restore`, of a call with tokens"] = isolated(_restoring, workloads)
-    rows = (
-        [name, *map(duration, (median(times["calls"]), mean(times["calls"]), *times["prose"], *times["rows"]))]
-        for name, times in measured.items()
-    )
-    return table(["Door", f"{labels['calls']}, median", "Mean", labels["prose"], labels["rows"]], rows)
+    measured = {name: isolated(_through, interface, workloads) for name, interface in _INTERFACES.items()}
+    restoring = isolated(_restoring, {work: workloads[work] for work in ("api", "prose", "rows")})
+    rows = ([name, *(duration(median(times[work])) for work in labels)] for name, times in measured.items())
+    restores = "; ".join(f"{labels[work]}, {duration(median(times))}" for work, times in restoring.items())
+    return table(["Interface", *labels.values()], rows, f"Medians. `restore` of a call with tokens: {restores}.")
 
 
 def commands(plan: Plan) -> str:
     workloads, rows = plan.workloads(), []
-    one_call = Workload(workloads["calls"].calls[:1], may_block=True)
-    labels = plan.labels | {"one": "One call", "calls": f"{len(workloads['calls'].calls):,} calls"}
+    one_call = Workload(workloads["api"].calls[:1], may_block=True)
+    labels = plan.labels | {work: f"{plan.labels[work]}, {len(workloads[work].calls):,} of them" for work in SMALL}
     run("redact", stdin=as_lines(one_call.calls), may_block=True)  # makes the store
     for name, (calls, may_block) in ({"one": one_call} | workloads).items():
-        rows.append(["`toolveil redact`", labels[name], run("redact", stdin=as_lines(calls), may_block=may_block)[0]])
+        taken, _ = run("redact", stdin=as_lines(calls), may_block=may_block)
+        rows.append(["`toolveil redact`", labels.get(name, "One call"), taken])
     rows.append(["`toolveil eval`", "10 golden calls", run("eval", "--sample=10")[0]])
     if not plan.is_quick:
         rows.append(["`toolveil eval`", "The golden sets", run("eval")[0]])
