@@ -11,6 +11,20 @@ ABOVE = [[], ["Staff export,,"], ["sep=,"], ["Exported,2026-01-02", "By,admin", 
 BETWEEN = [[], [""], ["   "], [",,"], ["---,---,---"], ["# contractors"], ["id,user,password"]]
 
 
+@pytest.mark.parametrize("separator", [", ", ",", "; ", " | ", "\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("key", "items"),
+    [
+        ("phone_numbers", ["«PHONE:4155550137»", "none", "«PHONE:2125550199»", "«PHONE:3105550101»"]),
+        ("birthdays", ["«DATE_OF_BIRTH:1980-01-02»", "«DATE_OF_BIRTH:1975-03-04»", "«DATE_OF_BIRTH:1990-11-12»"]),
+        ("mrn", ["«MEDICAL_ID:4471920»", "«MEDICAL_ID:A-558213»", "pending"]),
+        ("order_ids", ["4155550137", "2125550199"]),
+    ],
+)
+def test_a_key_names_each_item_of_a_list_in_one_string(key, items, separator):
+    check(separator.join(items), key)
+
+
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_dialects(delimiter, line_end):
@@ -22,6 +36,7 @@ def test_dialects(delimiter, line_end):
 @pytest.mark.parametrize(
     "marked",
     [
+        "Phones:\n«PHONE:4155550137»\n«PHONE:2125550199»\n",
         "id, user, password\n1, u1, «SECRET:bluewhale»\n",
         "id,Date of,Last\n,birth,name\n1,«DATE_OF_BIRTH:1984-03-05»,«PERSON_NAME:Holt»\n",
         "id,password,dob\nint,text,date\n1,«SECRET:bluewhale»,«DATE_OF_BIRTH:1984-03-05»\n",

@@ -11,7 +11,7 @@ from toolveil.detect.rules.clearing import Match, listening
 from toolveil.detect.rules.context import kind_of_key
 from toolveil.detect.rules.neighbours import kinds_from_neighbours, word_lists
 from toolveil.detect.rules.network import emails, ip_addresses
-from toolveil.detect.rules.numbers import birth_dates, labelled_numbers, shaped_numbers
+from toolveil.detect.rules.numbers import birth_dates, labelled_numbers, listed_numbers, shaped_numbers
 from toolveil.detect.rules.secrets import CODE_WORD, LINK, one_time_codes, passwords_in_prose, secrets
 from toolveil.detect.rules.shapes import labelled_value
 from toolveil.detect.rules.signs import Signs
@@ -38,6 +38,7 @@ _RULES: tuple[tuple[str, Rule], ...] = (
     (r"\d{4}|\d[-/.]\d\d?[-/.]\d\d", birth_dates),
     (_FEW_DIGITS, labelled_numbers),
     (_FEW_DIGITS, shaped_numbers),
+    (r"\d\d[ ]?[,;|\r\n]|[,;|\r\n]\W{0,2}\d\d", listed_numbers),
     (rf"(?:{LINK})\S*(?:\d\S*[A-Za-z]|[A-Za-z]\S*\d)", passwords_in_prose),
 )
 _SIGNS = Signs(sign for sign, _ in _RULES)

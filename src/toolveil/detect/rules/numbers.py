@@ -235,6 +235,17 @@ def labelled_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
             yield from _with_card_code(text, found)
 
 
+_ITEM = re.compile(r"[^,;|\r\n]+")
+_LISTED = frozenset({*_LABELLED, c.DATE_OF_BIRTH}) - {PIN}
+
+
+def listed_numbers(text: str, key_kind: str | None) -> Iterator[Match]:
+    """One string can hold a list of what its key names."""
+    for item in _ITEM.finditer(text) if key_kind in _LISTED else ():
+        if item[0] != text and (found := labelled_value(key_kind, text, *item.span(), "key-label")):
+            yield found
+
+
 def birth_dates(text: str, key_kind: str | None) -> Iterator[Match]:
     for region in _DIGITS.finditer(text) if _LETTER.search(text) else ():
         for match in DATE.finditer(text, max(region.start() - 26, 0), region.end() + 2):

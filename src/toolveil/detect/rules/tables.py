@@ -197,7 +197,7 @@ def _delimiter_of(line: str) -> str:
     return max(_DELIMITERS, key=line.count)
 
 
-_ONE_COLUMN = re.compile(r"\"?([^\W\d](?:[^\W\d]|[ -]){1,40})\"?(?:(?:\r\n?|\n)++[^\s,;]{1,200}+){2,}+\s*")
+_ONE_COLUMN = re.compile(r"\"?([^\W\d](?:[^\W\d]|[ -]){1,40})[\":]?(?:(?:\r\n?|\n)++[^\s,;]{1,200}+){2,}+\s*")
 _HTML_ROW = re.compile(r"<(?:table|tr)\b")
 _HTML_CELL = re.compile(r"<t[dh]\b[^<>]*+>(?:\s*+<(?:b|strong|code|span|p)\b[^<>]*+>)*+([^<>]*+)")
 _HTML_PAIR = re.compile(r"</th>\s*+<td")
