@@ -58,6 +58,8 @@ def file(name, content):
         ({"path": "/hr/cv_«Hugo».pdf"}, Place.PATH),
         ({"text": "See https://a.example/«hugo»/cv today"}, Place.PATH),
         ({"path": "src/«hugo».py"}, Place.CODE),
+        ({"resolved": "https://a.example/«ansi-babel»/-/ansi-babel-15.1.12.tgz"}, Place.CODE),
+        ({"url": "https://a.example/«hugo-lind»-2024-03.tar.gz"}, Place.PATH),
         ({"text": "    11\timport a\n    12\tb = «Hugo»\n    13\tc = 1\n"}, Place.CODE),
         ({"text": "«Hugo» reads `site.toml` and writes to `public`."}, Place.ARGUMENT),
         ({"command": "grep -«rin» a ."}, Place.CODE),

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from toolveil.categories import PERSON_NAME
 from toolveil.detect import Span
 from toolveil.detect.rules.context import MARGIN
 from toolveil.payload import Field, Kind, Path
@@ -70,6 +71,7 @@ _HOLDS_TRANSLATIONS = re.compile(
 )
 _FILE_ENDING = re.compile(r"\.(\w{1,10})$")
 _AT_A_CODE_HOST = re.compile(r"git(?:hub|lab)\.com[/:][\w.-]*(?:/[\w.-]*)?$")
+_RELEASE_FILE = re.compile(r"-\d+\.\d+\.\d[\w.+-]{0,80}\.(?:tgz|tar\.gz|whl|crate|gem|jar)\b")
 _IN_OPTION_OR_PACKAGES = re.compile(
     r"(?<![^\s\"'^])--?(?:[a-z][a-z-]*)?$|\b(?:pip3?|uv|npm|pnpm|yarn|apt(?:-get)?|apk|brew|conda|cargo|gem)"
     r" (?:-\S+ )*(?:install|uninstall|add|remove|i) (?:[^\s&|;#]+ )*\S*$"
@@ -119,6 +121,8 @@ class Places:
     def _names_software(self, span: Span, before: str, language: Language | None) -> bool:
         field = span.field
         if _AT_A_CODE_HOST.search(before) or (language is _SHELL and _IN_OPTION_OR_PACKAGES.search(before)):
+            return True
+        if span.category == PERSON_NAME and _RELEASE_FILE.search(word_around(span)):
             return True
         is_account = field.label == "owner" and field.path[:-1] in self._repositories
         return bool(is_account or _SOFTWARE_KEY.search(field.label)) and " " not in field.text
