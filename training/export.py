@@ -16,8 +16,7 @@ from toolveil.detect.tagger.tokenizer import MOST_CONTEXT_TOKENS
 from training.network import BOUND, EARLY_LAYERS, HEADS, Encoder, Screen
 
 # Chosen on the validation split; `python -m training.validate` shows their effect.
-# The screen sees too little to convict, so no probability is high enough for its answer to stand.
-THRESHOLDS = {"threshold": 0.35, "screen_doubt": (0.012, 1.0), "early_doubt": (0.03, 0.98)}
+THRESHOLDS = {"threshold": 0.35, "screen_doubt": (0.012, 0.995), "early_doubt": (0.03, 0.98)}
 _FUSED = "com.microsoft"
 # Seven bits: with eight, products overflow on processors without VNNI, and results would depend on the machine.
 _LARGEST_WEIGHT = 63

@@ -1,6 +1,8 @@
 """The default gateway, with the shipped model."""
 
+import base64
 import json
+import random
 import re
 import shutil
 import subprocess
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 
 from toolveil import Blocked, ConfigError, Gateway, Policy
 from toolveil.detect.tagger.decode import LABELS, decode
-from toolveil.detect.tagger.model import BUILT_IN_FOLDER, load_model
+from toolveil.detect.tagger.model import BUILT_IN_FOLDER, Model, load_model
 from toolveil.detect.tagger.tokenizer import BETWEEN_TEXTS
 from toolveil.detect.tagger.windows import WINDOW, stretches, windows
 
@@ -192,6 +194,23 @@ def test_each_of_many_rows_gets_its_own_finds(gateway):
         }
         for n in range(len(names))
     ]
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The tokens that reach the encoder."""
+    tokens, early = [], Model.early
+    monkeypatch.setattr(Model, "early", lambda model, ids: tokens.extend(ids) or early(model, ids))
+    return tokens
+
+
+def test_figures_and_digests_are_spared_the_encoder_but_a_name_among_them_is_not(gateway, encoded):
+    rng = random.Random(0)
+    figures = "".join(f"{rng.randrange(99999)}, {rng.uniform(-500, 500):.3f}, {rng.random():.6f}\n" for _ in range(300))
+    digests = "".join(f"sha512-{base64.b64encode(rng.randbytes(64)).decode()}\n" for _ in range(60))
+    text = f"{figures}Checked by %s\n{figures}{digests}"
+    assert gateway.redact("save", {"text": text % "Priya Raman"}).arguments == {"text": text % "<PERSON_NAME_1>"}
+    assert 0 < len(encoded) < len(load_model(BUILT_IN_FOLDER).tokenizer.ids(text)) / 5
 
 
 @given(st.integers(1, 2000), st.sets(st.integers(0, 1999), max_size=60))

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolveil.detect.tagger.decode import Probabilities
-from toolveil.detect.tagger.model import Doubt, Ids, Model
-from toolveil.detect.tagger.windows import stretches, windows
+from toolveil.detect.tagger.model import Ids, Model
+from toolveil.detect.tagger.windows import BEFORE, WINDOW, stretches, windows
 
 # How many tokens on each side of a doubt get the next reader's answer.
 _ENCODER_REACH = 4
 _LATE_REACH = 8
 _WINDOWS_REMEMBERED = 2000
+# In a long list of figures the screen has a slight doubt about every few, and the encoder has no word to go by.
+_LEAST_AMONG_FIGURES = 0.3
 
 
 class Cascade:
@@ -30,11 +32,14 @@ class Cascade:
     def read(self, contexts: Sequence[Ids], texts: Sequence[Ids]) -> Probabilities:
         """For each token of the texts, the probability of each label."""
         probabilities = self._model.screen(contexts, texts)
-        is_doubt = self._doubts(probabilities, self._model.screen_doubt)
+        least, most = self._model.screen_doubt
+        is_doubt = self._is_over(probabilities, least)
         if not is_doubt.any():
             return probabilities
         starts = [0, *accumulate(map(len, texts))]
-        for number in np.flatnonzero(np.logical_or.reduceat(is_doubt, starts[:-1])).tolist():
+        # The screen sees too little to convict, except a text that is one value and nothing else.
+        is_settled = np.logical_and.reduceat(self._is_sure(probabilities, most), starts[:-1])
+        for number in np.flatnonzero(np.logical_or.reduceat(is_doubt, starts[:-1]) & ~is_settled).tolist():
             part = slice(starts[number], starts[number + 1])
             self._correct(probabilities[part], contexts[number], texts[number], is_doubt[part])
         return probabilities
@@ -42,6 +47,8 @@ class Cascade:
     def _correct(self, probabilities: Probabilities, context: Ids, text: Ids, is_doubt: NDArray[np.bool_]) -> None:
         # Spans are made of words, so the answer for punctuation does not matter.
         is_doubt[is_doubt] = list(map(self._model.tokenizer.is_in_word, compress(text, is_doubt.tolist())))
+        if len(text) > WINDOW and is_doubt.any():
+            is_doubt &= self._is_by_a_word(text) | self._is_over(probabilities, _LEAST_AMONG_FIGURES)
         is_wanted = _near(is_doubt, _ENCODER_REACH)
         for stretch in stretches(np.flatnonzero(is_doubt).tolist(), len(text)):
             for start, end, keep_start, keep_end in windows(*stretch):
@@ -54,21 +61,29 @@ class Cascade:
                         self._remembered[key] = answer
                 probabilities[start:end][wanted] = answer
 
+    def _is_by_a_word(self, text: Ids) -> NDArray[np.bool_]:
+        distinct, places = np.unique(text, return_inverse=True)
+        return _near(np.array(list(map(self._model.tokenizer.has_letter, distinct.tolist())))[places], BEFORE)
+
     def _encode(self, context: Ids, window: Ids, is_wanted: NDArray[np.bool_]) -> Probabilities:
         probabilities, hidden = self._model.early(context + window)
         probabilities = probabilities[len(context) :]
-        is_doubt = is_wanted & self._doubts(probabilities, self._model.early_doubt)
+        least, most = self._model.early_doubt
+        is_doubt = is_wanted & self._is_over(probabilities, least) & ~self._is_sure(probabilities, most)
         if is_doubt.any():
             is_read = _near(is_doubt, _LATE_REACH if self._short_cuts else len(window))
             kept = np.concatenate([hidden[: len(context)], hidden[len(context) :][is_read]])
             probabilities[is_read] = self._model.late(kept)[len(context) :]
         return probabilities[is_wanted]
 
-    def _doubts(self, probabilities: Probabilities, doubt: Doubt) -> NDArray[np.bool_]:
-        """The tokens that are neither surely harmless nor surely of one category."""
-        least, most = doubt[0] * self._short_cuts, 1 - (1 - doubt[1]) * self._short_cuts
-        is_doubt: NDArray[np.bool_] = (1 - probabilities[:, 0] >= least) & (probabilities[:, 1:].max(axis=1) <= most)
-        return is_doubt
+    def _is_over(self, probabilities: Probabilities, least: float) -> NDArray[np.bool_]:
+        """The tokens that are not surely harmless."""
+        return probabilities[:, 0] <= 1 - least * self._short_cuts
+
+    def _is_sure(self, probabilities: Probabilities, most: float) -> NDArray[np.bool_]:
+        """The tokens that are surely of one category."""
+        is_sure: NDArray[np.bool_] = probabilities[:, 1:].max(axis=1) > 1 - (1 - most) * self._short_cuts
+        return is_sure
 
 
 def _near(marked: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -36,24 +37,30 @@ def _session(path: Path) -> Any:
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
+def _check_files(folder: Path, digests: dict[str, str]) -> None:
+    for name, digest in digests.items():
+        with (folder / name).open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                raise ValueError(f"{name} is not the file that tagger.json describes")
+
+
 class Model:
     def __init__(self, folder: Path) -> None:
         settings = json.loads((folder / "tagger.json").read_bytes())
         if tuple(settings["labels"]) != LABELS:
             raise ValueError("its labels are not toolveil's categories")
-        for name, digest in settings["sha256"].items():
-            with (folder / name).open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                    raise ValueError(f"{name} is not the file that tagger.json describes")
         self.version = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
         self.threshold: float = settings["threshold"]
         # A reader is in doubt about a token whose probability of being personal lies between these two.
         self.screen_doubt: Doubt = tuple(settings["screen_doubt"])
         self.early_doubt: Doubt = tuple(settings["early_doubt"])
-        self.tokenizer = Tokenizer((folder / "tokenizer.model").read_bytes())
-        self._screen = _session(folder / "screen.onnx")
-        self._early = _session(folder / "early.onnx")
-        self._late = _session(folder / "late.onnx")
+        with ThreadPoolExecutor(1) as beside:  # none of this needs the GIL
+            tokenizer = beside.submit(Tokenizer, (folder / "tokenizer.model").read_bytes())
+            _check_files(folder, settings["sha256"])
+            self._screen = _session(folder / "screen.onnx")
+            self._early = _session(folder / "early.onnx")
+            self._late = _session(folder / "late.onnx")
+        self.tokenizer = tokenizer.result()
 
     def screen(self, contexts: Sequence[Ids], texts: Sequence[Sequence[int]]) -> Probabilities:
         """A quick answer for every token of the texts, each under its context."""

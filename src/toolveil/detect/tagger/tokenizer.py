@@ -23,6 +23,8 @@ _DECOMPOSED = re.compile(r"\w[\u0300-\u036f\u3099\u309a]+")
 _LATER_DIGITS = re.compile(r"(?<=[0-9]{2})[0-9]+")
 # Earlier finds, and data that is too long to be a word or a password.
 _HIDDEN = re.compile(rf"{TAKEN}+|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{300,}}+")
+# A digest after its algorithm's name, as lock files have thousands.
+_DIGEST = re.compile(r"(?:sha(?:1|256|384|512)[-:]|h1:)(?:[\da-f]{40,128}+|[A-Za-z0-9+/]{27,86}+==?+)(?![\w+/=$])")
 _WORD_OPENER = re.compile(r"""(?:["(\[{=,;|>:_/\\]|(?<=\w)[+-]|(?<!\w)')(?=[A-Za-z\xc0-\u04ff])|¶(?=[^¶])""")
 _HIDDEN_GAP = re.compile(
     # Korean joins these to a name, and a piece that held the end of both could not tell where the name ends.
@@ -37,6 +39,10 @@ def _composed(match: re.Match[str]) -> str:
     return composed.ljust(len(match[0]), _FILLER) if len(composed) < len(match[0]) else match[0]
 
 
+def _hidden(match: re.Match[str]) -> str:
+    return "■".ljust(len(match[0]))
+
+
 def _aligned(text: str) -> str:
     """The same length as `text`, so that offsets carry over.
 
@@ -45,7 +51,7 @@ def _aligned(text: str) -> str:
     text = _SPACE.sub(" ", text)
     if not text.isascii():
         text = _DECOMPOSED.sub(_composed, text)
-    text = _HIDDEN.sub(lambda match: "■".ljust(len(match[0])), text)
+    text = _HIDDEN.sub(_hidden, _DIGEST.sub(_hidden, text))
     return _LATER_DIGITS.sub(lambda match: "0" * len(match[0]), text).replace("\n", "¶").replace("\t", "|")
 
 
@@ -71,6 +77,9 @@ class Tokenizer:
 
     def is_in_word(self, token: int) -> bool:
         return any(map(str.isalnum, self._pieces.id_to_piece(token)))
+
+    def has_letter(self, token: int) -> bool:
+        return any(map(str.isalpha, self._pieces.id_to_piece(token)))
 
     def offsets(self, texts: Sequence[str]) -> NDArray[np.intp]:
         """Each token's start and end in the texts, joined. The pieces hold every visible character, so count those."""
