@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Container, Iterable
 from copy import copy
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate, count
 from typing import Literal, NamedTuple
 
@@ -18,6 +18,7 @@ from toolveil.pipeline.paths import Paths, shape_change
 from toolveil.pipeline.request import Purpose, Request
 from toolveil.placeholders import placeholder_pattern, token_shape
 from toolveil.policy import Allowance, Policy, Selector, ToolPolicy, compile_pattern
+from toolveil.policy.model import MESSAGES
 
 # The (category, comparable value) pairs that a conversation was told about.
 Declared = Container[tuple[str, str]]
@@ -60,6 +61,11 @@ class Judge:
         for term in tool.exempt.terms:
             self._terms.add(term, "")
         self._handles: Container[str] = ()
+
+    def named(self, tool_name: str) -> "Judge":
+        judge = copy(self)
+        judge.tool_name = tool_name
+        return judge
 
     def with_handles(self, handles: Container[str]) -> "Judge":
         judge = copy(self)
@@ -170,7 +176,10 @@ class Judges:
     """A policy's judges, kept for the latest names."""
 
     def __init__(self, policy: Policy) -> None:
-        self._cached = lru_cache(maxsize=1024)(partial(_new_judge, policy))
+        self._policy = policy
+        self._cached = lru_cache(maxsize=1024)(self._named)
+        # Most names match the same entries as some other, and combining those is the dear part.
+        self._alike: dict[tuple[object, ...], Judge] = {}
 
     def of(self, request: Request) -> Judge:
         judge = self._get(request.tool_name, request.purpose, request.may_observe, request.loose_path)
@@ -184,6 +193,12 @@ class Judges:
         # A caller can send a name of any length.
         make = self._cached if len(tool_name) <= _LONGEST_CACHED else self._cached.__wrapped__
         return make(tool_name, purpose, may_observe, loose_path)
+
+    def _named(self, tool_name: str, purpose: Purpose, may_observe: bool, loose_path: str) -> Judge:
+        key = tool_name == MESSAGES, purpose, may_observe, loose_path, *self._policy.globs_for(tool_name)
+        if not (judge := self._alike.get(key)):
+            judge = self._alike[key] = _new_judge(self._policy, tool_name, purpose, may_observe, loose_path)
+        return judge.named(tool_name)
 
 
 def _new_judge(policy: Policy, tool_name: str, purpose: Purpose, may_observe: bool, loose_path: str) -> Judge:

@@ -48,6 +48,8 @@ def due(mentions: Iterable[Mention], judge: Judge) -> list[Mention]:
 
 def grant(scan: Scan, mentions: Sequence[Mention], judge: Judge, declared: Declared, rules: Rules) -> list[Decision]:
     """The tokens to restore. Raises `Blocked` if one that is due cannot be, or must not be."""
+    if not mentions:
+        return []
     granted = []
     commands = Commands(scan)
     # A value has one token, named for what it was first found as.

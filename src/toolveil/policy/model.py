@@ -18,7 +18,8 @@ MESSAGES = "@messages"
 class Policy(Section):
     """What to redact, what each tool may have, and where the gateway keeps and sends things."""
 
-    slug: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")] = "default"
+    # A counted `\w` in the pattern would take 15 ms and 10 MB to compile.
+    slug: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=64)] = "default"
     categories: Categories | None = None
     custom: dict[Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Z0-9_]{0,39}$")], CustomCategory] = Field(
         default_factory=dict

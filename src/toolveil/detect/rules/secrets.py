@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from toolveil.categories import SECRET
 from toolveil.detect.rules.clearing import Match, cleared
@@ -37,59 +38,58 @@ _COMMANDS = {
 _ORACLE_LOGIN = r"\w+/([^\s\"'@\x00]{1,200})"
 _READS_A_PASSWORD = r"(?=[\"']? ?\| ?(?:sudo -S |(?:sudo )?chpasswd|[^\n|;&]{0,200}?--password-stdin))"
 # Each row: the rule, text that must be present (a cheap test), and a pattern whose matching group is the secret.
-_IN_PLACE = tuple(
-    (rule, needle, re.compile(pattern))
-    for rule, needle, pattern in (
-        (
-            "private-key",
-            "private key",  # with no END line, the key is taken to run to the end of the text
-            r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?=\s*+(?:[\w+/]{16}|[\w-]+: ))"
-            r"(?:.*?-----END [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----|.*))",
-        ),
-        ("url-credentials", "://", r"://[^\s/:@\x00]{0,100}+:([^\s/\x00]{1,200})@(?=[\w\[])"),
-        ("url-credentials", "://", r"://([A-Za-z\d_-]{20,200}+)@"),
-        ("connection-string", "@tcp(", r":(?<=\w:)([^\s:\x00]{1,200}?)@tcp\("),
-        ("connection-string", "jdbc:oracle", rf"jdbc:oracle:\w+:{_ORACLE_LOGIN}"),
-        ("command-line", "sqlplus", rf"sqlplus (?:-\w )?{_ORACLE_LOGIN}"),
-        ("connection-string", "={", r"(?i);(?:pwd|password)=\{((?=\w*[^\w\s.()\[\]'\"}])[^{}\n\x00]{1,200})\}"),
-        ("pgpass", ":543", r"(?<=[\w*]):543\d:[\w*-]+:[\w*-]+:([^\s\"'\x00]{1,200}+)"),
-        ("netrc", "machine ", rf"machine \S+\s+login \S+\s+password {_ARGUMENT}"),
-        ("setting", "requirepass ", rf"(?m)(?:^|--)requirepass {_ARGUMENT}"),
-        ("basic-auth", "auth", r"""(?:auth ?= ?|BasicAuth)\((?:"[^"\n]*"|'[^'\n]*'), ?["']([^"'\n\x00]+)["']\)"""),
-        ("webhook", "hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/+]{20,200})"),
-        ("webhook", "/webhooks/", r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{30,200})"),
-        ("webhook", "/webhookb2/", r"webhook\.office\.com/webhookb2/([\w@/-]{60,300})"),
-        ("signed-url", "sig", r"(?i)[?&](?:sig|signature|x-amz-signature|x-goog-signature)=([\w+/=-]{16,}+)"),
-        ("signed-url", "key=", r"[?&]key=((?=[A-Za-z_-]{0,40}\d)[\w-]{20,}+)"),
-        (
-            "authorization",
-            "authorization",
-            r"(?i)authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token|bot) ([\w.~+/=|:-]++)",
-        ),
-        ("authorization", "bearer ", r"(?i)\bbearer ((?=[a-z_.-]{0,40}\d)[\w.~+/=-]{8,}(?<!\.))"),
-        (
-            "command-line",
-            "--",
-            r"--(?<![^\s\"']--)(?!no-|ask-|with-)(?:[a-z]{1,20}-){0,2}(?:password|passwd|pass|token|secret|api-?key) "
-            rf"(?!(?:options?|flags?|and|or|is|to|are|argument|parameter|for|in|if|when|was|will|can)\b){_ARGUMENT}",
-        ),
-        ("command-line", "curl", r"""-(?<!\S-)(?:u|-user)[ =]?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
-        *(
-            ("command-line", name, rf"{name}(?<![\w-]{name})(?<!name {name}){lead}{_ARGUMENT}")
-            for name, lead in _COMMANDS.items()
-        ),
-        ("command-line", "echo ", rf"echo (?:-n )?[\"']?(?:\w+:)?([^\s\"'\x00]{{1,200}}+){_READS_A_PASSWORD}"),
-        ("default-value", ":-", r"\$\{\w{0,40}(?:PASSWORD|PASS|SECRET|TOKEN|API_KEY):-([^\s{}\x00]{1,200})\}"),
-        ("sql-password", "identified by", r"(?i)identified by '([^'\n\x00]{1,200})'"),
-        ("sql-password", "password '", r"\b(?:PASSWORD|(?i:with password)) '([^'\n\x00]{1,200})'"),
-        (
-            "one-time-code",
-            "/device",
-            r"(?s)/device(?:login)?\b.{0,80}?\b([A-Z\d]{4}-[A-Z\d]{4}|(?<=code )[A-Z\d]{9})\b",
-        ),
-        ("one-time-code", "/device", r"(?s)(?<![\w-])([A-Z\d]{4}-[A-Z\d]{4})\b(?=\s.{0,80}?/device\b)"),
-    )
+_IN_PLACE = (
+    (
+        "private-key",
+        "private key",  # with no END line, the key is taken to run to the end of the text
+        r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?=\s*+(?:[\w+/]{16}|[\w-]+: ))"
+        r"(?:.*?-----END [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----|.*))",
+    ),
+    ("url-credentials", "://", r"://[^\s/:@\x00]{0,100}+:([^\s/\x00]{1,200})@(?=[\w\[])"),
+    ("url-credentials", "://", r"://([A-Za-z\d_-]{20,200}+)@"),
+    ("connection-string", "@tcp(", r":(?<=\w:)([^\s:\x00]{1,200}?)@tcp\("),
+    ("connection-string", "jdbc:oracle", rf"jdbc:oracle:\w+:{_ORACLE_LOGIN}"),
+    ("command-line", "sqlplus", rf"sqlplus (?:-\w )?{_ORACLE_LOGIN}"),
+    ("connection-string", "={", r"(?i);(?:pwd|password)=\{((?=\w*[^\w\s.()\[\]'\"}])[^{}\n\x00]{1,200})\}"),
+    ("pgpass", ":543", r"(?<=[\w*]):543\d:[\w*-]+:[\w*-]+:([^\s\"'\x00]{1,200}+)"),
+    ("netrc", "machine ", rf"machine \S+\s+login \S+\s+password {_ARGUMENT}"),
+    ("setting", "requirepass ", rf"(?m)(?:^|--)requirepass {_ARGUMENT}"),
+    ("basic-auth", "auth", r"""(?:auth ?= ?|BasicAuth)\((?:"[^"\n]*"|'[^'\n]*'), ?["']([^"'\n\x00]+)["']\)"""),
+    ("webhook", "hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/+]{20,200})"),
+    ("webhook", "/webhooks/", r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{30,200})"),
+    ("webhook", "/webhookb2/", r"webhook\.office\.com/webhookb2/([\w@/-]{60,300})"),
+    ("signed-url", "sig", r"(?i)[?&](?:sig|signature|x-amz-signature|x-goog-signature)=([\w+/=-]{16,}+)"),
+    ("signed-url", "key=", r"[?&]key=((?=[A-Za-z_-]{0,40}\d)[\w-]{20,}+)"),
+    (
+        "authorization",
+        "authorization",
+        r"(?i)authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token|bot) ([\w.~+/=|:-]++)",
+    ),
+    ("authorization", "bearer ", r"(?i)\bbearer ((?=[a-z_.-]{0,40}\d)[\w.~+/=-]{8,}(?<!\.))"),
+    (
+        "command-line",
+        "--",
+        r"--(?<![^\s\"']--)(?!no-|ask-|with-)(?:[a-z]{1,20}-){0,2}(?:password|passwd|pass|token|secret|api-?key) "
+        rf"(?!(?:options?|flags?|and|or|is|to|are|argument|parameter|for|in|if|when|was|will|can)\b){_ARGUMENT}",
+    ),
+    ("command-line", "curl", r"""-(?<!\S-)(?:u|-user)[ =]?["']?[^\s:"']{1,100}+:([^\s"'\x00]{1,200}+)"""),
+    *(
+        ("command-line", name, rf"{name}(?<![\w-]{name})(?<!name {name}){lead}{_ARGUMENT}")
+        for name, lead in _COMMANDS.items()
+    ),
+    ("command-line", "echo ", rf"echo (?:-n )?[\"']?(?:\w+:)?([^\s\"'\x00]{{1,200}}+){_READS_A_PASSWORD}"),
+    ("default-value", ":-", r"\$\{\w{0,40}(?:PASSWORD|PASS|SECRET|TOKEN|API_KEY):-([^\s{}\x00]{1,200})\}"),
+    ("sql-password", "identified by", r"(?i)identified by '([^'\n\x00]{1,200})'"),
+    ("sql-password", "password '", r"\b(?:PASSWORD|(?i:with password)) '([^'\n\x00]{1,200})'"),
+    (
+        "one-time-code",
+        "/device",
+        r"(?s)/device(?:login)?\b.{0,80}?\b([A-Z\d]{4}-[A-Z\d]{4}|(?<=code )[A-Z\d]{9})\b",
+    ),
+    ("one-time-code", "/device", r"(?s)(?<![\w-])([A-Z\d]{4}-[A-Z\d]{4})\b(?=\s.{0,80}?/device\b)"),
 )
+# Most texts need none of them, and compiling all would slow every start.
+_compiled = cache(re.compile)
 _COOKIE_HEADER = re.compile(r"(?i)\bcookie: ?[^\n\"']++")
 _COOKIE_VALUE = re.compile(r"(?<![\w-])(?!(?i:expires|domain|path)=)[\w-]++=([^\s;\x00]{8,}+)")
 
@@ -97,9 +97,8 @@ _COOKIE_VALUE = re.compile(r"(?<![\w-])(?!(?i:expires|domain|path)=)[\w-]++=([^\
 def secrets(text: str, key_kind: str | None) -> Iterator[Match]:
     yield from vendor_keys(text)
     lowered = text.lower()
-    found = [
-        (rule, match) for rule, needle, pattern in _IN_PLACE if needle in lowered for match in pattern.finditer(text)
-    ]
+    rows = [(rule, _compiled(pattern)) for rule, needle, pattern in _IN_PLACE if needle in lowered]
+    found = [(rule, match) for rule, pattern in rows for match in pattern.finditer(text)]
     for header in _COOKIE_HEADER.finditer(text) if "cookie:" in lowered else ():
         found += (("cookie", value) for value in _COOKIE_VALUE.finditer(text, *header.span()))
     for rule, match in found:
