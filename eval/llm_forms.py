@@ -35,8 +35,8 @@ class Row(NamedTuple):
 ROWS = {
     "none": Row("No LLM", None, 500),
     "referee": Row("Referee", {"task": "referee"}, 500),
-    "values": Row("Finder, `values`", {"task": "find", "reply": "values"}, 60),
-    "payload": Row("Finder, `payload`", {"task": "find", "reply": "payload"}, 12),
+    "values": Row("Finder, `values`", {"task": "find", "reply": "values"}, 100),
+    "payload": Row("Finder, `payload`", {"task": "find", "reply": "payload"}, 20),
 }
 
 

@@ -13,9 +13,11 @@ from toolveil.payload import Field, Kind
 
 # These were chosen on the validation split. A find with a lower score is not worth a request.
 WEAKEST = 0.05
-# The referee's log-odds are added to the tagger's. This score then clears a name, and this confirms a weak find.
+# The referee's log-odds are added to the tagger's. Clearing more would raise the misses on real text.
 _CLEARS_BELOW = 0.12
-_CONFIRMS_FROM = 0.35
+# A small model is quick to see a person, and slow to call a number private.
+_CONFIRMS_A_NAME_FROM = 0.7
+_CONFIRMS_FROM = 0.15
 
 # No verdict makes a find sure.
 _NEARLY_SURE = SURE - 0.01
@@ -56,7 +58,8 @@ def settle(scan: Scan, verdicts: Verdicts) -> list[Span]:
         score = None if odds is None else span.score / (span.score + (1 - span.score) * math.exp(-odds))
         if doubt.cleared_by:
             left.append(doubt)
-            if score is not None and score >= _CONFIRMS_FROM:
+            needed = _CONFIRMS_A_NAME_FROM if span.category == PERSON_NAME else _CONFIRMS_FROM
+            if score is not None and score >= needed:
                 confirmed[span._replace(detector="referee", score=min(score, _NEARLY_SURE))] = doubt
         elif score is not None and score < _CLEARS_BELOW:
             left.append(Doubt(span, "referee"))
@@ -65,6 +68,15 @@ def settle(scan: Scan, verdicts: Verdicts) -> list[Span]:
     accepted = {confirmed[span]: span for span in believed(confirmed, scan.fields)}
     scan.doubts = [doubt for doubt in left if doubt not in accepted]
     return [*upheld, *accepted.values()]
+
+
+def suspected(scan: Scan, spans: list[Span]) -> list[Span]:
+    """Those of `spans` in which the tagger saw something, if too little for a find."""
+    marks = {field: bytearray(len(field.text)) for field in {span.field for span in spans}}
+    for (field, start, end, *_), _ in scan.doubts:
+        if field in marks:
+            marks[field][start:end] = b"\1" * (end - start)
+    return [span for span in spans if marks[span.field].find(1, span.start, span.end) >= 0]
 
 
 def clearances(scan: Scan) -> list[Span]:

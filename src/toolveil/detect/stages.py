@@ -34,7 +34,7 @@ class Stages:
         if policy.tagger.enabled and not policy.rules_only:
             from toolveil.detect.tagger import Tagger
 
-            self._tagger = tagger = Tagger(policy.tagger, WEAKEST if has_referee else 1)
+            self._tagger = tagger = Tagger(policy.tagger, WEAKEST if policy.llm else 1)
             self._models.insert(0, tagger)
             versions.append(tagger.version)
         if policy.llm:

@@ -1,6 +1,7 @@
 """The referee, behind the real tagger stage. Only the network's scores are given, so that no retraining moves them."""
 
 import json
+import math
 import re
 
 import httpx
@@ -221,6 +222,28 @@ def test_a_reasoning_model_is_asked_without_temperature_and_log_probabilities(re
 def test_what_a_referee_cannot_do_is_a_configuration_error(model, policy, error):
     with pytest.raises(ValueError, match=error):
         Policy(llm={"base_url": model.url, "model": "tiny", "task": "referee"}, **policy)
+
+
+@pytest.mark.parametrize(
+    ("text", "chance", "thought", "tagger", "expected"),
+    [
+        ("ask zorbo vex", 0.95, "", {}, f"ask {NAME}"),
+        ("ask zorbo vex", 0.95, "<think>hm</think>", {}, f"ask {NAME}"),
+        ("ask zorbo vex", 0.3, "", {}, "ask zorbo vex"),
+        ("ask zorbo vex", 0.3, "", {"enabled": False}, f"ask {NAME}"),
+        ("ask Zorbo Vex", 0.3, "", {}, f"ask {NAME}"),
+    ],
+)
+@pytest.mark.usefixtures("refereed")
+def test_a_finder_that_hesitates_needs_a_doubt_of_the_taggers(with_llm, model, text, chance, thought, tagger, expected):
+    reply = json.dumps({"found": [{"value": text[4:], "category": "PERSON_NAME"}]})
+    tokens = [
+        {"token": token, "top_logprobs": [{"token": token, "logprob": math.log(likelihood)}]}
+        for token, likelihood in ((thought, 0.01), (reply, chance))
+    ]
+    model.answers(httpx.Response(200, json=completion(thought + reply, logprobs={"content": tokens})))
+    gateway = with_llm(reply="values", policy={"tagger": tagger})
+    assert gateway.redact("note", {"a": text}).arguments == {"a": expected}
 
 
 def test_the_real_tagger_hands_over_its_doubts_and_finds_the_same_otherwise(with_llm, make_gateway, model):

@@ -32,7 +32,6 @@ class Question(Generic[Answer]):
     schema: dict[str, Any]
     # Raises `InvalidReply`.
     read: Callable[[Completion], Answer]
-    wants_logprobs: bool = False
 
 
 class Asker:
@@ -95,8 +94,6 @@ async def _ask(connection: Connection, question: Question[Answer]) -> Answer:
         async for attempt in retrying:
             with attempt:
                 messages = question.messages(attempt.retry_state.attempt_number > 1 and not refused)
-                completion = await connection.client.complete(
-                    messages, question.schema, with_logprobs=question.wants_logprobs, refused=refused
-                )
+                completion = await connection.client.complete(messages, question.schema, refused=refused)
                 answer = question.read(completion)
     return answer

@@ -75,12 +75,12 @@ class Client:
         self._paused_until = -math.inf
 
     async def complete(
-        self, messages: list[dict[str, str]], schema: dict[str, Any], *, with_logprobs: bool, refused: frozenset[str]
+        self, messages: list[dict[str, str]], schema: dict[str, Any], *, refused: frozenset[str]
     ) -> Completion:
         """`refused` holds the optional fields that the attempt before this one failed for."""
         settings = self._settings
         # A server names one field at a time, and there is only one retry, so that leaves them all out.
-        fields = {} if refused else self._optional_fields(with_logprobs)
+        fields = {} if refused else self._optional_fields()
         await self._sit_out_pause()
         try:
             # The client's own timeout is for each read, so a dripping server would outlast it.
@@ -105,10 +105,12 @@ class Client:
         self._unsupported |= refused  # only now: an error that echoes the request names every field
         return read_completion(response.content)
 
-    def _optional_fields(self, with_logprobs: bool) -> dict[str, Any]:
+    def _optional_fields(self) -> dict[str, Any]:
+        if "temperature" in self._unsupported:  # a reasoning model, which would go on to refuse the rest
+            return {}
         unwanted = self._unsupported.union(self._settings.extra_body)
         fields: dict[str, Any] = {} if "temperature" in unwanted else {"temperature": 0}
-        if with_logprobs and "logprobs" not in unwanted:
+        if "logprobs" not in unwanted:
             fields |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
         return fields
 

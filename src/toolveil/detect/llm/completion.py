@@ -52,6 +52,18 @@ class Completion(NamedTuple):
         thought = _THOUGHT.match(self.content)
         return self.content[thought.end() :] if thought else self.content
 
+    @property
+    def log_probability(self) -> float:
+        """Of the finished reply, or 0 if the server does not say. Its schema can force a token that is not listed."""
+        total, left = 0.0, len(self.text)
+        for token, likeliest in reversed(self.tokens):  # any thinking comes first
+            if left <= 0:
+                break
+            left -= len(token)
+            if token.strip() and likeliest:
+                total += likeliest.get(token, min(likeliest.values()))
+        return total
+
 
 def read_completion(body: bytes) -> Completion:
     try:

@@ -55,7 +55,7 @@ class Referee:
 
         enabled = {name: self._descriptions[name] for name in scan.tool.categories or ()}
         messages = partial(self._prompt.messages, text, enabled, scan.tool.exempt.terms)
-        return Question(messages, self._schema, read, wants_logprobs=True)
+        return Question(messages, self._schema, read)
 
 
 def _in_context(scan: Scan, span: Span, shown: Shown) -> str:
