@@ -1,4 +1,4 @@
-"""What a second thread or server worker adds, and how long the async door holds up the event loop."""
+"""What a second thread or server worker adds, and how long the async interface holds up the event loop."""
 
 import asyncio
 import time
@@ -42,13 +42,13 @@ def cores(plan: Plan) -> str:
     messages = Workload([part.call for part in plan.inputs.prose.cut(_MESSAGE_BYTES, plan.sizes.rounds)])
     workloads, key = [plan.workloads()["api"], tickets, messages], new_key()
     labels = plan.labels["api"], "A ticket with 3 values", f"{_MESSAGE_BYTES} bytes of prose"
-    doors = {
+    interfaces = {
         "Library threads": [isolated(_with_threads, threads, workloads) for threads in (1, 2)],
         f"Server workers, {CLIENTS} clients": [_with_workers(workers, key, workloads) for workers in (1, 2)],
     }
     rows = (
-        [door, label, number(one), number(two), ratio(two, one)]
-        for door, rates in doors.items()
+        [interface, label, number(one), number(two), ratio(two, one)]
+        for interface, rates in interfaces.items()
         for label, one, two in zip(labels, *rates, strict=True)
     )
     return table(["Door", "Call", "Calls a second, with 1", "With 2", "Gain"], rows)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from io import StringIO
 from itertools import count
 from pathlib import Path
+from pydoc_data.topics import topics
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -177,6 +178,11 @@ def _file(path: str, parts: Iterator[str], size: int) -> Call:
     while text.tell() < size:
         text.write(next(parts))
     return "write_file", {"path": path, "content": text.getvalue()}
+
+
+def manual(size: int, part: int) -> Call:
+    """Prose that names almost nobody: the language reference that comes with Python."""
+    return "save_note", {"text": "\n".join(topics.values())[size * part : size * (part + 1)]}
 
 
 def lock_file(size: int, seed: int) -> Call:

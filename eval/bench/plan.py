@@ -42,6 +42,7 @@ class Plan:
         return {
             **{kind: Workload(self.inputs.calls[kind][: self.sizes.calls], may_block=True) for kind in SMALL},
             "prose": Workload([part.call for part in self.inputs.prose.cut(size, repeats)]),
+            "manual": Workload([inputs.manual(size, seed) for seed in seeds]),
             "rows": Workload([inputs.rows(rows, start=rows * seed) for seed in seeds]),
             "lock": Workload([inputs.lock_file(size, seed) for seed in seeds]),
             "numbers": Workload([inputs.numbers(size, seed) for seed in seeds]),
@@ -55,7 +56,8 @@ class Plan:
             "commands": "A command",
             "mcp": "An MCP call",
             "source": f"{inputs.SOURCE_LINES} lines of source",
-            "prose": f"{size} of prose",
+            "prose": f"{size} of web posts" if self.data else f"{size} of prose",
+            "manual": f"{size} of a manual",
             "rows": f"{self.sizes.rows:,} rows of 5 fields",
             "lock": f"{size} of a lock file",
             "numbers": f"{size} of numbers",

@@ -12,6 +12,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in TOP.glob("docs/*.m
 # A page, a pattern that only this block of it holds, and why it is not run here.
 NOT_RUN = [
     ("README.md", "python3 -m venv", "installs packages; .ci/run runs it"),
+    ("README.md", "api.openai.com", "needs a provider; tests/proxy/ runs it with a scripted one"),
     ("docs/getting-started.md", "pip install", "installs packages; .ci/wheel installs the wheel"),
     ("docs/concepts.md", "sequenceDiagram", "is a diagram"),
     ("docs/llm.md", "ollama serve", "needs Ollama, llama.cpp, vLLM and a model for each"),
