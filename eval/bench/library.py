@@ -12,15 +12,16 @@ from bench.presidio import WAYS
 from bench.report import duration, ratio, size, table
 from bench.sides import BATCHED, ONE_CORE, OURS, RAMPART, TUNED, Side, take_turns
 
+COMPARED = OURS, BATCHED
 # Rampart's threads spin after a call, which would slow whoever came next.
-_ROUNDS = ((OURS, BATCHED), (ONE_CORE, TUNED), (RAMPART,))
+_ROUNDS = (COMPARED, (ONE_CORE, TUNED), (RAMPART,))
 _TITLES = {BATCHED: "Presidio, batched", TUNED: "Presidio, tuned"}
 
 Average = Callable[[Sequence[float]], float]
 
 
 @cache
-def sides(plan: Plan, names: tuple[str, ...] = _ROUNDS[0]) -> dict[str, Side]:
+def sides(plan: Plan, names: tuple[str, ...]) -> dict[str, Side]:
     present = [name for name in names if plan.with_peers or name in (OURS, ONE_CORE)]
     return take_turns(present, plan.workloads(plan.sizes.repeats))
 

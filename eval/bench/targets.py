@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import mean, median
 
-from bench.library import averages, sides
+from bench.library import COMPARED, averages, sides
 from bench.memory import readings
 from bench.plan import Plan
 from bench.report import duration, ratio, size, table, verdict
@@ -32,7 +32,8 @@ def _faster(label: str, ours: float, theirs: float | None, target: int) -> list[
 
 
 def _rows(plan: Plan) -> Iterator[list[str]]:
-    ours, theirs, started = sides(plan)[OURS], sides(plan).get(BATCHED), starts(plan)
+    measured, started = sides(plan, COMPARED), starts(plan)
+    ours, theirs = measured[OURS], measured.get(BATCHED)
     for label, work, average in averages(plan):
         if target := _FASTER.get((work, average)):
             yield _faster(label, average(ours.times[work]), theirs and average(theirs.times[work]), target)

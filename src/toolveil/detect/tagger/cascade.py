@@ -9,7 +9,8 @@ from itertools import accumulate, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from toolveil.detect.tagger.decode import Probabilities
+from toolveil.categories import PERSON_NAME
+from toolveil.detect.tagger.decode import LABELS, Probabilities
 from toolveil.detect.tagger.model import Ids, Model
 from toolveil.detect.tagger.windows import BEFORE, WINDOW, stretches, windows
 
@@ -17,6 +18,7 @@ from toolveil.detect.tagger.windows import BEFORE, WINDOW, stretches, windows
 _ENCODER_REACH = 4
 _LATE_REACH = 8
 _WINDOWS_REMEMBERED = 2000
+_NAME = LABELS.index(PERSON_NAME)
 # In a long list of figures the screen has a slight doubt about every few, and the encoder has no word to go by.
 _LEAST_AMONG_FIGURES = 0.3
 
@@ -37,8 +39,8 @@ class Cascade:
         if not is_doubt.any():
             return probabilities
         starts = [0, *accumulate(map(len, texts))]
-        # The screen sees too little to convict, except a text that is one value and nothing else.
-        is_settled = np.logical_and.reduceat(self._is_sure(probabilities, most), starts[:-1])
+        # The screen sees too little to convict, except a name that stands alone, as in each of a table's rows.
+        is_settled = np.logical_and.reduceat(self._is_sure(probabilities[:, _NAME], most), starts[:-1])
         for number in np.flatnonzero(np.logical_or.reduceat(is_doubt, starts[:-1]) & ~is_settled).tolist():
             part = slice(starts[number], starts[number + 1])
             self._correct(probabilities[part], contexts[number], texts[number], is_doubt[part])
@@ -69,7 +71,8 @@ class Cascade:
         probabilities, hidden = self._model.early(context + window)
         probabilities = probabilities[len(context) :]
         least, most = self._model.early_doubt
-        is_doubt = is_wanted & self._is_over(probabilities, least) & ~self._is_sure(probabilities, most)
+        is_sure = self._is_sure(probabilities[:, 1:].max(axis=1), most)
+        is_doubt = is_wanted & self._is_over(probabilities, least) & ~is_sure
         if is_doubt.any():
             is_read = _near(is_doubt, _LATE_REACH if self._short_cuts else len(window))
             kept = np.concatenate([hidden[: len(context)], hidden[len(context) :][is_read]])
@@ -80,10 +83,8 @@ class Cascade:
         """The tokens that are not surely harmless."""
         return probabilities[:, 0] <= 1 - least * self._short_cuts
 
-    def _is_sure(self, probabilities: Probabilities, most: float) -> NDArray[np.bool_]:
-        """The tokens that are surely of one category."""
-        is_sure: NDArray[np.bool_] = probabilities[:, 1:].max(axis=1) > 1 - (1 - most) * self._short_cuts
-        return is_sure
+    def _is_sure(self, of_one_category: Probabilities, most: float) -> NDArray[np.bool_]:
+        return of_one_category > 1 - (1 - most) * self._short_cuts
 
 
 def _near(marked: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
