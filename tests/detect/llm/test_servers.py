@@ -19,21 +19,37 @@ FOUND = json.dumps({"PERSON_NAME": ["Mira Holt"]})
 REDACTED = {"a": "Tell <PERSON_NAME_1>"}
 
 
-def reasoning_model(answer):
+def reasoning_model(answer, refuses=("temperature", "logprobs", "top_logprobs")):
+    """Its error names only the first field that it refuses."""
+
     def respond(request):
-        for name in json.loads(request.content).keys() & {"temperature", "logprobs", "top_logprobs"}:
-            message = f"Unsupported parameter: '{name}' is not supported with this model."
-            return httpx.Response(400, json={"error": {"message": message, "param": name}})
+        for name in refuses:
+            if name in json.loads(request.content):
+                message = f"Unsupported parameter: '{name}' is not supported with this model."
+                return httpx.Response(400, json={"error": {"message": message, "param": name}})
         return says(answer)
 
     return respond
 
 
-def test_a_model_that_takes_no_temperature_costs_one_retry_once(with_llm, model):
-    model.route.side_effect = reasoning_model(FOUND)
+BOTH = {"temperature", "logprobs"}
+
+
+@pytest.mark.parametrize(
+    ("refuses", "sent"),
+    [
+        (["temperature", "logprobs"], [BOTH, set(), set(), set()]),
+        # A server that only lacks log-probabilities keeps its temperature, so the next call has to try that.
+        (["logprobs"], [BOTH, set(), {"temperature"}, {"temperature"}]),
+        (["logprobs", "temperature"], [BOTH, set(), {"temperature"}, set(), set()]),
+        (["top_logprobs", "temperature"], [BOTH, set(), {"temperature"}, set(), set()]),
+    ],
+)
+def test_a_refused_field_costs_one_retry_once(with_llm, model, refuses, sent):
+    model.route.side_effect = reasoning_model(FOUND, refuses)
     gateway = with_llm(reply="values")
-    assert [gateway.redact("note", CALL).arguments for _ in range(2)] == [REDACTED] * 2
-    assert ["temperature" in body for body in model.bodies] == [True, False, False]
+    assert [gateway.redact("note", CALL).arguments for _ in range(3)] == [REDACTED] * 3
+    assert [body.keys() & BOTH for body in model.bodies] == sent
     assert model.bodies[0]["messages"] == model.bodies[1]["messages"]
 
 
